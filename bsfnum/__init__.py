@@ -1,0 +1,26 @@
+"""Surrogates that know where they are unsure, and exact choices of what to observe next."""
+
+from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
+from bsfnum.bezier.fitting import fit
+from bsfnum.bezier.model import BezierModel
+from bsfnum.bezier.results import ConvergenceError, ConvergenceWarning, FitResult
+from bsfnum.bezier.space import BezierSpace
+from bsfnum.core.ensemble import Ensemble
+from bsfnum.points import Points, Samples, Selection
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BezierModel",
+    "BezierSpace",
+    "ConvergenceError",
+    "ConvergenceWarning",
+    "Ensemble",
+    "FitResult",
+    "FixedControls",
+    "Points",
+    "QuadraticPenalty",
+    "Samples",
+    "Selection",
+    "fit",
+]

@@ -1,0 +1,155 @@
+"""Turn what users pass into checked tensors and numbers, with errors that name the cause."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+def as_floats(data: Any, name: str, *, copy: bool = False) -> Tensor:
+    """Give `data` as a float32 or float64 tensor. Only float32 and narrower input stays float32.
+
+    A tensor keeps its autograd link and is never copied; `copy` detaches other data from its
+    owner's later edits.
+    """
+    if isinstance(data, list | tuple) and data and all(isinstance(x, Tensor) for x in data):
+        if len({row.shape for row in data}) > 1:
+            raise ValueError(f"{name} has rows of different shapes; give them all one shape")
+        data = torch.stack(list(data))
+    if not isinstance(data, Tensor):
+        array = _as_array(data, name)
+        shareable = array.flags.writeable and array.flags.aligned
+        shareable &= all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
+        return torch.from_numpy(array if shareable and not copy else array.copy())
+    if data.is_complex() or data.layout != torch.strided:
+        raise TypeError(f"{name} must be dense and real, not a {data.layout} {data.dtype} tensor")
+    if data.dtype in (torch.float32, torch.float64):
+        return data
+    return data.float() if data.is_floating_point() else data.double()
+
+
+def _as_array(data: Any, name: str) -> NDArray[Any]:
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise ValueError(_describe_bad_row(data, name)) from None
+    if array.dtype.kind in "cmMV" or (array.ndim == 0 and array.dtype.kind not in "biuf"):
+        kind = array.dtype if array.ndim else type(data).__name__
+        raise TypeError(f"{name} must be an array of real numbers, not {kind}")
+    narrow = array.dtype.kind == "f" and array.itemsize <= 4 and not isinstance(data, list | tuple)
+    try:
+        return array.astype(np.float32 if narrow else np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(_describe_bad_row(array.tolist(), name)) from None
+
+
+def _describe_bad_row(rows: Sequence[Any], name: str) -> str:
+    shapes = []
+    for index, row in enumerate(rows):
+        try:
+            shapes.append(np.asarray(row, np.float64).shape)
+        except (TypeError, ValueError, OverflowError):
+            return f"{name} row {index} is not all numbers ({row!r:.80}); correct or drop that row"
+        if shapes[-1] != shapes[0]:
+            return (
+                f"{name} row {index} has shape {shapes[-1]} but row 0 has {shapes[0]}; "
+                "give every row the same width"
+            )
+    return f"{name} must be a rectangular array of numbers"
+
+
+def as_rows(data: Any, name: str, *, copy: bool = False) -> Tensor:
+    """Give `data` as (rows, columns), where 1-D data is one column."""
+    rows = as_floats(data, name, copy=copy)
+    if rows.ndim == 1:
+        rows = rows[:, None]
+    if rows.ndim != 2 or rows.shape[1] == 0:
+        raise ValueError(f"{name} must have shape (rows, columns), not {tuple(rows.shape)}")
+    return rows
+
+
+def as_integers(data: Any, name: str) -> Tensor:
+    """Give `data` as an int64 tensor, accepting whole floats as spreadsheets store them."""
+    if not isinstance(data, Tensor):
+        array = np.asarray(data)
+        exact = array.dtype.kind in "biu"
+        data = torch.from_numpy(array.copy()) if exact else as_floats(data, name)
+    if data.dtype == torch.bool or data.is_complex():
+        raise TypeError(f"{name} must hold integers, not {data.dtype}")
+    if data.is_floating_point():
+        whole = (data == data.round()) & (data.abs() <= 2**53)
+        if not whole.all():
+            row = first_row(~whole.reshape(-1))
+            raise ValueError(f"{name} row {row} is {data.reshape(-1)[row].item()}, not an integer")
+    result: Tensor = data.long()
+    return result
+
+
+def first_row(flags: Tensor) -> int:
+    """Find the first row with any flag set."""
+    return int(flags.reshape(len(flags), -1).any(dim=1).byte().argmax())
+
+
+def require_finite(data: Tensor, name: str) -> float:
+    """Refuse NaN and infinity, and give the largest magnitude."""
+    if data.numel() == 0:
+        return 0.0
+    low, high = torch.aminmax(data.detach())
+    largest = max(abs(low.item()), abs(high.item()))
+    if not math.isfinite(largest):
+        row = first_row(~data.isfinite())
+        raise ValueError(f"{name} row {row} holds NaN or infinity; correct or drop that row")
+    return float(largest)
+
+
+def as_count(value: Any, name: str, minimum: int = 1) -> int:
+    """Check that `value` is an integer, and not a bool, of at least `minimum`."""
+    if isinstance(value, Tensor | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r:.80}")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    return int(value)
+
+
+def as_batch_size(n: Any, pool: int) -> int:
+    """Check the number of picks against the size of the pool."""
+    count = as_count(n, "n")
+    if count > pool:
+        raise ValueError(f"n={count} exceeds the pool of {pool} candidates; lower n or add more")
+    return count
+
+
+def require_type(value: Any, kind: type, name: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+
+
+def require_memory(floats: int, job: str, cure: str) -> None:
+    """Refuse a job whose float64 values cannot fit in the memory that is free."""
+    if floats > 1 << 24 and floats * 8 > (free := psutil.virtual_memory().available):
+        need = f"about {floats >> 27:,}" if floats < 1 << 60 else "billions of"
+        raise ValueError(f"{job} needs {need} GiB of memory, and {free >> 30} GiB is free; {cure}")
+
+
+def local_generator(seed: int | None) -> torch.Generator:
+    """Make a generator that leaves the global one alone. With no seed it starts afresh."""
+    generator = torch.Generator()
+    if seed is None:
+        generator.seed()
+    else:
+        generator.manual_seed(as_count(seed, "seed", minimum=0) % 2**64)
+    return generator
+
+
+def to_numpy(data: Tensor) -> NDArray[Any]:
+    return data.numpy(force=True)

@@ -1,0 +1,170 @@
+"""The Bernstein basis, and Bézier predictions whose bits do not depend on the batch.
+
+Rows go through in blocks, one row a lane. Each prediction is one chain of fused multiply-adds in
+control-point order, so it is the same in any batch, in any committee and on any processor.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bsfnum._kernels.runtime import Floats, Ints, doubles, in_slices, inlined, kernel, subroutine
+from bsfnum._kernels.simd import LANES, fma, load, round_to_float32, splat, store
+
+
+class Tables(NamedTuple):
+    """A space, flattened. Each basis function is a scale times a few powers of coordinates.
+
+    Power 0 is the constant one, and power `axis * degree + e` is coordinate `axis` raised to e.
+    """
+
+    powers: Ints  # (functions, terms): the powers that each function multiplies
+    scales: Floats  # (functions,): multinomial coefficients
+    first: Ints  # (cells,): each cell's first function; cells of one shape share theirs
+    offsets: Ints  # (cells + 1,): each cell's run in `controls`
+    controls: Ints  # the control point of each function of each cell
+    degree: int  # the highest power of any coordinate
+    largest: int  # the most functions in any cell
+
+
+class Scratch(NamedTuple):
+    """Working memory for one block of rows, `LANES` values to an entry."""
+
+    powers: Floats
+    basis: Floats
+    values: Floats
+
+
+def scratch_for(tables: Tables, width: int, columns: int) -> Scratch:
+    sizes = width * max(tables.degree, 1) + 1, tables.largest, columns
+    return Scratch(*(np.ones(size * LANES) for size in sizes))
+
+
+@subroutine
+def block_basis(tables: Tables, points: Floats, cells: Ints, start: int, work: Scratch) -> int:
+    """Fill `work.basis` for the rows from `start` that share its cell; return how many."""
+    cell, count = cells[start], 1
+    while count < LANES and start + count < len(cells) and cells[start + count] == cell:
+        count += 1
+    powers, width = work.powers, points.shape[1]
+    for row in range(count):
+        for axis in range(width):
+            powers[(axis * tables.degree + 1) * LANES + row] = points[start + row, axis]
+    for axis in range(width):
+        at = axis * tables.degree
+        power = coordinate = load(powers, (at + 1) * LANES)
+        for exponent in range(2, tables.degree + 1):
+            power = power * coordinate
+            store(powers, (at + exponent) * LANES, power)
+    for local in range(tables.offsets[cell + 1] - tables.offsets[cell]):
+        function = tables.first[cell] + local
+        product = splat(tables.scales[function])
+        for term in range(tables.powers.shape[1]):
+            product = product * load(powers, tables.powers[function, term] * LANES)
+        store(work.basis, local * LANES, product)
+    return count
+
+
+@subroutine
+def block_values(tables: Tables, cell: int, columns: Floats, single: bool, work: Scratch) -> None:
+    """Multiply `work.basis` by each row of `columns`, (columns, controls), into `work.values`."""
+    controls = tables.controls[tables.offsets[cell] : tables.offsets[cell + 1]]
+    # Two columns at a time keep enough sums in flight to fill the multiply-add units.
+    for left in range(0, len(columns), 2):
+        right = min(left + 1, len(columns) - 1)
+        a = b = splat(0.0)
+        for local in range(len(controls)):
+            control = np.uint64(controls[local])
+            basis = load(work.basis, local * LANES)
+            a = fma(basis, splat(columns[left, control]), a)
+            b = fma(basis, splat(columns[right, control]), b)
+        if single:
+            a, b = round_to_float32(a), round_to_float32(b)
+        store(work.values, left * LANES, a)
+        store(work.values, right * LANES, b)
+
+
+@inlined
+def _unpack(values: Floats, count: int, target: Floats) -> None:
+    for row in range(count):
+        target[row] = values[row]
+
+
+@kernel
+def _predict(
+    tables: Tables, points: Floats, cells: Ints, columns: Floats, work: Scratch, out: Floats
+) -> None:
+    members, _, outputs = out.shape
+    start = 0
+    while start < len(points):
+        count = block_basis(tables, points, cells, start, work)
+        block_values(tables, cells[start], columns, False, work)
+        for output in range(outputs):
+            for member in range(members):
+                values = work.values[(output * members + member) * LANES :]
+                _unpack(values, count, out[member, start:, output])
+        start += count
+
+
+@kernel
+def _basis(tables: Tables, points: Floats, cells: Ints, work: Scratch, out: Floats) -> None:
+    start = 0
+    while start < len(points):
+        count = block_basis(tables, points, cells, start, work)
+        for local in range(tables.offsets[cells[start] + 1] - tables.offsets[cells[start]]):
+            _unpack(work.basis[local * LANES :], count, out[local, start:])
+        start += count
+
+
+def as_columns(coefficients: NDArray[Any]) -> Floats:
+    """Lay (members, controls, outputs) out as one row a column, members innermost."""
+    return doubles(coefficients.transpose(2, 0, 1).reshape(-1, coefficients.shape[1]))
+
+
+def in_cell_order(
+    work: Callable[[Any, Floats, Ints], None],
+    tables: Tables,
+    points: NDArray[Any],
+    cells: Ints,
+    columns: int,
+    threads: int,
+) -> None:
+    """Call `work(rows, points, cells)` on slices, each sorted by cell so that blocks are full."""
+
+    def run(part: slice) -> None:
+        rows: slice | Ints = part
+        if len(tables.first) > 1:
+            rows = part.start + np.argsort(cells[part])
+        work(rows, doubles(points[rows]), np.require(cells[rows], np.int64, ["C", "W"]))
+
+    in_slices(run, len(points), tables.largest * (columns + tables.powers.shape[1]), threads)
+
+
+def predict(
+    tables: Tables, points: NDArray[Any], cells: Ints, coefficients: NDArray[Any], threads: int
+) -> NDArray[Any]:
+    """Evaluate (members, controls, outputs) coefficients; give (members, rows, outputs).
+
+    The arithmetic is float64, rounded once to float32 if both inputs are float32.
+    """
+    members, _, outputs = coefficients.shape
+    columns = as_columns(coefficients)
+    out = np.empty((members, len(points), outputs), np.result_type(points, coefficients))
+
+    def work(rows: Any, points: Floats, cells: Ints) -> None:
+        values = np.empty((members, len(points), outputs))
+        scratch = scratch_for(tables, points.shape[1], len(columns))
+        _predict(tables, points, cells, columns, scratch, values)
+        out[:, rows] = values
+
+    in_cell_order(work, tables, points, cells, 16 * len(columns), threads)
+    return out
+
+
+def local_basis(tables: Tables, points: Floats, cells: Ints) -> Floats:
+    """Evaluate each row's own cell's functions: (rows, tables.largest), zero-padded."""
+    out = np.zeros((tables.largest, len(points)))
+    _basis(tables, points, cells, scratch_for(tables, points.shape[1], 0), out)
+    return out.T

@@ -1,0 +1,61 @@
+"""How kernels are compiled and run."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Arithmetic operations in one kernel call. Ctrl-C waits for the running call, so it must be short.
+SLICE_WORK = 50_000_000
+SLICE_ROWS = 1 << 16
+
+# Kernels never allocate, so reference counting (`_nrt`) would only slow their inner calls.
+# `parallel` is not fork-safe and `fastmath` would void the error bounds: both stay off.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile an entry point that releases the GIL, cached on disk where a folder is writable."""
+    try:
+        return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    except RuntimeError:
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Let kernels call `function`."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Let kernels call `function` in a hot loop."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def doubles(array: NDArray[Any]) -> Floats:
+    """Give `array` the one layout that kernels are compiled for, copying only if it must."""
+    return np.require(array, np.float64, ["C", "W", "A"])
+
+
+def in_slices(work: Callable[[slice], object], rows: int, row_cost: int, threads: int) -> None:
+    """Call `work` on short slices that cover `rows` rows of at most `row_cost` operations each."""
+    step = min(SLICE_ROWS, max(1, SLICE_WORK // max(1, row_cost)))
+    slices = [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+    if threads == 1 or len(slices) < 2:
+        for part in slices:
+            work(part)
+        return
+    # The pool lives for one call: a lasting one would have no threads in a forked child.
+    pool = ThreadPoolExecutor(threads)
+    try:
+        list(pool.map(work, slices))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,69 @@
+"""Coverage: ask where the nearest observation is farthest away."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bsfnum._inputs import as_batch_size, as_count, as_rows, require_finite, to_numpy
+from bsfnum._kernels import farthest
+from bsfnum._kernels.runtime import doubles
+from bsfnum.points import Points, Samples, Selection, unpack
+
+
+def farthest_points(
+    candidates: Any, observed: Any, n: int = 1, chunk_size: int = 1024
+) -> Selection:
+    """Choose n candidates in turn, each the farthest from the observations and earlier picks.
+
+    Distances are Euclidean and only within a cell, so a cell with no observation comes first.
+    The picks are exact, and ties go to the earliest remaining row.
+
+    Args:
+        candidates: `Points`, or plain rows in cell 0.
+        observed: Likewise. It may be empty or None.
+        n: How many to choose.
+        chunk_size: A cap on either side of any block of distances. It never changes the picks.
+    """
+    parameters, cell_ids = unpack(candidates, "candidates")
+    known = unpack([] if observed is None else observed, "observed")
+    rows = _select(parameters, cell_ids, *known, n, chunk_size)
+    return Selection(parameters[rows], cell_ids[rows], rows)
+
+
+def farthest_indices(candidates: Any, observed: Any, n: int = 1, chunk_size: int = 1024) -> Tensor:
+    """Give the int64 rows that `farthest_points` would choose, for any vectors.
+
+    Both inputs are (rows, width), such as embeddings; 1-D data is a column of scalars.
+    """
+
+    def read(data: Any, name: str) -> tuple[Tensor, Tensor]:
+        return unpack(data if isinstance(data, Points | Samples) else as_rows(data, name), name)
+
+    known = read([] if observed is None else observed, "observed")
+    return _select(*read(candidates, "candidates"), *known, n, chunk_size)
+
+
+def _select(
+    points: Tensor, cells: Tensor, observed: Tensor, observed_cells: Tensor, n: int, chunk_size: int
+) -> Tensor:
+    n, chunk_size = as_batch_size(n, len(points)), as_count(chunk_size, "chunk_size")
+    if not len(observed):
+        observed = observed.reshape(0, points.shape[1])
+    if observed.shape[1] != points.shape[1]:
+        raise ValueError(
+            f"candidates has width {points.shape[1]}, but observed has width "
+            f"{observed.shape[1]}; give both the same coordinates"
+        )
+    largest = max(require_finite(points, "candidates"), require_finite(observed, "observed"))
+    rows = farthest.select(
+        doubles(to_numpy(points)),
+        to_numpy(cells),
+        doubles(to_numpy(observed)),
+        to_numpy(observed_cells),
+        n,
+        scale=farthest.scale_for(largest),
+        chunk_size=chunk_size,
+        threads=torch.get_num_threads(),
+    )
+    return torch.from_numpy(rows).to(points.device)

@@ -1,0 +1,1 @@
+"""Bézier spaces, models and least-squares fitting."""

@@ -1,0 +1,83 @@
+"""What a fit is told besides its data: penalties and fixed control points."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from bsfnum._inputs import as_count, as_floats, to_numpy
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier.space import BezierSpace
+
+
+@dataclass(frozen=True)
+class QuadraticPenalty:
+    """Terms added to the weighted mean squared error, so they do not fade as data grows.
+
+    Attributes:
+        ridge: The weight of the sum of squared control points.
+        smoothness: The weight of the sum of squared differences along the control net's edges.
+    """
+
+    ridge: float = 0.0
+    smoothness: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("ridge", "smoothness"):
+            value = getattr(self, name)
+            if isinstance(value, bool) or not isinstance(value, numbers.Real):
+                raise TypeError(f"{name} must be a number, not {value!r}")
+            if not 0 <= float(value) < math.inf:
+                raise ValueError(f"{name} must be finite and non-negative, not {value}")
+            object.__setattr__(self, name, float(value))
+
+    def smoothness_rows(self, space: BezierSpace) -> scipy.sparse.csr_array:
+        """Give the (edges, controls) matrix whose squared product is the smoothness term."""
+        edges = to_numpy(space.adjacency())
+        entries = np.tile([1.0, -1.0], len(edges)) * math.sqrt(self.smoothness)
+        starts = np.arange(0, edges.size + 1, 2)
+        return scipy.sparse.csr_array(
+            (entries, edges.ravel(), starts), shape=(len(edges), space.n_controls)
+        )
+
+
+@dataclass(frozen=True)
+class FixedControls:
+    """Control points that a fit must keep exactly.
+
+    Attributes:
+        values: Maps a coefficient row, or a multi-index such as (3, 0), to one value an output.
+    """
+
+    values: Mapping[Any, Any]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, Mapping):
+            raise TypeError(f"fixed controls must be a mapping, not {type(self.values).__name__}")
+        values = {}
+        for key, value in self.values.items():
+            point = to_numpy(as_floats(value, f"fixed control {key}")).astype(np.float64)
+            if point.ndim > 1 or not np.isfinite(point).all():
+                raise ValueError(f"fixed control {key} must be one finite number for each output")
+            values[key] = tuple(point.reshape(-1).tolist())
+        object.__setattr__(self, "values", values)
+
+    def resolve(self, space: BezierSpace, outputs: int) -> tuple[Ints, Floats]:
+        """Give the fixed coefficient rows and their (rows, outputs) values."""
+        rows: dict[int, tuple[float, ...]] = {}
+        for key, value in self.values.items():
+            if isinstance(key, tuple):
+                row = space.control_index(key)
+            elif (row := as_count(key, "a fixed control's row", minimum=0)) >= space.n_controls:
+                raise ValueError(f"fixed control {key} is past the {space.n_controls} of {space}")
+            if len(value) != outputs:
+                raise ValueError(
+                    f"fixed control {key} has {len(value)} values for {outputs} outputs"
+                )
+            if rows.setdefault(row, value) != value:
+                raise ValueError(f"control {key} is fixed twice, to {rows[row]} and {value}")
+        return np.array(list(rows), np.int64), np.array(list(rows.values())).reshape(-1, outputs)

@@ -1,0 +1,143 @@
+"""Dense least squares by blocked QR: rows stream through, and only a triangle is kept.
+
+Triangles merge by another QR (Demmel et al.'s tall-skinny QR), so cross-validation factors each
+row once. The last triangle is solved by SVD, which gives the rank and the minimum-norm solution.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from bsfnum._inputs import require_memory
+from bsfnum._kernels import bernstein
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier.problem import Problem, Solution
+from bsfnum.bezier.results import FitDiagnostics, MatrixDiagnostics
+
+_BLOCK_VALUES = 1 << 16  # a block of this size stays in cache while it is factored
+_FEW_ROWS = 100
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Rows(NamedTuple):
+    """Stands for weighted rows whose squared error is `|matrix @ p - target|**2 + residual`."""
+
+    matrix: Floats
+    target: Floats
+    residual: float
+    weight: float
+    size: int  # how many rows it stands for
+
+
+def merge(parts: Sequence[Rows]) -> Rows:
+    """Stack rows, and reduce them to a triangle unless they are few."""
+    matrices, targets, residuals, weights, sizes = zip(*parts, strict=True)
+    height, columns, residual = sum(map(len, matrices)), matrices[0].shape[1], sum(residuals)
+    matrix = np.concatenate(matrices, out=np.empty((height, columns), order="F"))
+    target = np.concatenate(targets, out=np.empty((height, targets[0].shape[1]), order="F"))
+    if height > max(columns, _FEW_ROWS):
+        matrix, reflectors, _, _ = lapack.dgeqrf(matrix, lwork=64 * columns, overwrite_a=True)
+        # LAPACK blocks its work if given the room, which pays only for many outputs.
+        room = target.shape[1] if target.shape[1] < 8 else 64 * (target.shape[1] + 65)
+        target, _, _ = lapack.dormqr("L", "T", matrix, reflectors, target, room, overwrite_c=True)
+        residual += float(np.einsum("ij,ij->", target[columns:], target[columns:]))
+        matrix, target = np.triu(matrix[:columns]), target[:columns].copy()
+    return Rows(matrix, target, residual, sum(weights), sum(sizes))
+
+
+def matrix_diagnostics(singular_values: Floats, shape: tuple[int, int]) -> MatrixDiagnostics:
+    if not shape[1]:
+        return MatrixDiagnostics(shape, 0, 1.0)
+    cutoff = EPSILON * max(shape) * singular_values.max(initial=0)
+    rank = int(np.count_nonzero(singular_values > cutoff))
+    condition = singular_values[0] / singular_values[-1] if rank == shape[1] else math.inf
+    return MatrixDiagnostics(shape, rank, float(condition))
+
+
+class DenseSolver:
+    """Solves one problem on any subset of its rows."""
+
+    def __init__(self, problem: Problem, folds: int = 1) -> None:
+        self.problem = problem
+        controls, outputs = problem.pinned.shape
+        self.step = max(4 * controls, _BLOCK_VALUES // (controls + outputs))
+        penalty, smoothing = problem.penalty, problem.smoothing
+        edges = 0 if smoothing is None else smoothing.shape[0]
+        rows = len(problem.points) + edges + (controls if penalty.ridge else 0)
+        kept = min(rows, controls) * (3 + folds.bit_length()) + min(rows, controls * folds)
+        require_memory(
+            (kept + 2 * min(rows, self.step)) * (controls + outputs),
+            f"fitting {controls:,} control points",
+            "the space is too large, so lower the degree",
+        )
+        self.nothing = Rows(np.empty((0, controls)), np.empty((0, outputs)), 0.0, 0.0, 0)
+        self.penalty = self.nothing
+        if penalty.ridge:
+            ridge = np.eye(controls) * math.sqrt(penalty.ridge)
+            self.penalty = Rows(ridge, np.zeros((controls, outputs)), 0.0, 0.0, controls)
+        if smoothing is not None:
+            for start in range(0, edges, self.step):
+                block = smoothing[start : start + self.step].toarray()
+                zeros = np.zeros((len(block), outputs))
+                self.penalty = merge([self.penalty, Rows(block, zeros, 0.0, 0.0, len(block))])
+
+    def design(self, rows: Ints) -> Floats:
+        """Give the (rows, controls) basis values of some samples."""
+        problem = self.problem
+        points, cells = problem.points.take(rows, axis=0), problem.cells[rows]
+        return bernstein.local_basis(problem.space.tables, points, cells)
+
+    def compress(self, rows: Ints) -> Rows:
+        """Reduce some of the samples to a triangle."""
+        problem, total = self.problem, self.nothing
+        rows = rows[problem.weights[rows] > 0]
+        for start in range(0, len(rows), self.step):
+            part = rows[start : start + self.step]
+            weights = problem.weights[part]
+            roots = np.sqrt(weights)[:, None]
+            matrix = self.design(part)
+            matrix *= roots
+            target = problem.values.take(part, axis=0) * roots
+            total = merge([total, Rows(matrix, target, 0.0, weights.sum(), len(part))])
+        return total
+
+    def solve(self, data: Rows) -> Solution:
+        free, coefficients = self.problem.free, self.problem.pinned.copy()
+        root = math.sqrt(data.weight)
+        matrix = np.concatenate([data.matrix / root, self.penalty.matrix])
+        target = np.concatenate([data.target / root, self.penalty.target])
+        if len(free) < len(coefficients):
+            matrix, target = matrix[:, free], target - matrix @ coefficients
+        shape = data.size + self.penalty.size, len(free)
+        singular_values = np.empty(0)
+        if len(free):
+            coefficients[free], _, _, singular_values = scipy.linalg.lstsq(
+                matrix, target, cond=EPSILON * max(shape), check_finite=False
+            )
+        alone = system = matrix_diagnostics(singular_values, shape)
+        if self.penalty.size:
+            values = scipy.linalg.svdvals(matrix[: len(data.matrix)], check_finite=False)
+            alone = matrix_diagnostics(values, (data.size, len(free)))
+        errors = data.matrix @ coefficients - data.target
+        loss = (float(np.einsum("ij,ij->", errors, errors)) + data.residual) / float(data.weight)
+        return Solution(coefficients, loss, FitDiagnostics("dense", alone, system))
+
+    def solve_all(self) -> Solution:
+        return self.solve(self.compress(np.arange(len(self.problem.points))))
+
+    def solve_without(self, folds: Sequence[Ints]) -> Iterator[Solution]:
+        """Solve once without each of the folds, which must partition the rows."""
+
+        def descend(inside: list[Rows], outside: Rows) -> Iterator[Solution]:
+            if len(inside) == 1:
+                yield self.solve(outside)
+                return
+            left, right = inside[: len(inside) // 2], inside[len(inside) // 2 :]
+            yield from descend(left, merge([outside, *right]))
+            yield from descend(right, merge([outside, *left]))
+
+        return descend([self.compress(rows) for rows in folds], self.nothing)

@@ -1,0 +1,45 @@
+"""A Bézier simplex as a torch module."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from bsfnum._inputs import as_rows, require_finite, require_type
+from bsfnum.bezier.evaluation import evaluate
+from bsfnum.bezier.space import BezierSpace
+
+
+class BezierModel(nn.Module):
+    """The map b(t) = sum_i B_i(t) p_i, for a space's Bernstein basis B and control points p.
+
+    It is differentiable to any order in points and coefficients, at vertices too. On the CPU a
+    row's prediction has the same bits whatever else is in the batch.
+
+    Args:
+        space: The domain and degree.
+        coefficients: (space.n_controls, outputs) control points, copied. 1-D is one output.
+    """
+
+    def __init__(self, space: BezierSpace, coefficients: Any) -> None:
+        super().__init__()
+        require_type(space, BezierSpace, "space")
+        values = as_rows(coefficients, "coefficients")
+        if len(values) != space.n_controls:
+            raise ValueError(
+                f"coefficients has {len(values)} rows, but {space} has "
+                f"{space.n_controls} control points"
+            )
+        require_finite(values, "coefficients")
+        self.space = space
+        self.coefficients = nn.Parameter(values.detach().clone().contiguous())
+
+    @property
+    def n_outputs(self) -> int:
+        return self.coefficients.shape[1]
+
+    def forward(self, points: Any) -> Tensor:
+        """Predict (rows, outputs) at `Points` or plain rows, in the wider of the two dtypes."""
+        return evaluate(self.space, self.coefficients[None], points).squeeze(0)
+
+    def extra_repr(self) -> str:
+        return f"{self.space}, n_outputs={self.n_outputs}"

@@ -1,0 +1,210 @@
+"""Points, observations at points, and points chosen from a pool."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bsfnum._inputs import as_count, as_floats, as_integers, as_rows, first_row, require_finite
+
+
+def as_parameters(data: Any, name: str, *, copy: bool = False) -> Tensor:
+    """Give coordinates as (rows, width). An empty list is no rows, of no particular width."""
+    parameters = as_floats(data, name, copy=copy)
+    if parameters.shape == (0,):
+        return parameters.reshape(0, 0)
+    if parameters.ndim != 2 or (len(parameters) and not parameters.shape[1]):
+        raise ValueError(
+            f"{name} must have shape (rows, width), not {tuple(parameters.shape)}; "
+            "write one point as [[...]], and a setting x in [0, 1] as the row [1 - x, x]"
+        )
+    return parameters
+
+
+def _as_cell_ids(cell_ids: Any, parameters: Tensor) -> Tensor:
+    rows = len(parameters)
+    if cell_ids is None:
+        return torch.zeros(rows, dtype=torch.int64, device=parameters.device)
+    ids = as_integers(cell_ids, "cell_ids").to(parameters.device)
+    if ids.shape not in ((), (rows,), (rows, 1)):
+        raise ValueError(
+            f"cell_ids has shape {tuple(ids.shape)}; give one ID for each of {rows} rows"
+        )
+    ids = ids.reshape(-1).expand(rows).contiguous()
+    if (ids < 0).any():
+        raise ValueError(f"cell_ids row {first_row(ids < 0)} is negative; IDs count from 0")
+    return ids
+
+
+def _as_selector(rows: Any, size: int, device: torch.device) -> Tensor:
+    """Read row numbers, a boolean mask or a slice as row numbers."""
+    if isinstance(rows, slice):
+        return torch.as_tensor(np.arange(size)[rows].copy(), device=device)
+    flags = rows if isinstance(rows, Tensor) else np.array(rows)
+    if flags.dtype in (torch.bool, np.dtype(bool)):
+        if flags.shape != (size,):
+            raise ValueError(f"the mask has shape {tuple(flags.shape)}, but there are {size} rows")
+        return torch.as_tensor(flags, device=device).nonzero()[:, 0]
+    numbers = as_integers(rows, "indices").reshape(-1).to(device)
+    outside = (numbers < -size) | (numbers >= size)
+    if outside.any():
+        raise ValueError(f"index {int(numbers[first_row(outside)])} is outside the {size} rows")
+    return numbers
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Points:
+    """Rows of barycentric coordinates, each in one cell of a space.
+
+    A tensor is shared, so it keeps its device and autograd link; other data is copied. Row sums
+    are checked where the points meet a space.
+
+    Attributes:
+        parameters: (rows, width) finite coordinates.
+        cell_ids: (rows,) int64. The default is cell 0, and a single ID serves every row.
+    """
+
+    parameters: Tensor
+    cell_ids: Tensor
+
+    def __init__(self, parameters: Any, cell_ids: Any = None) -> None:
+        rows = as_parameters(parameters, "parameters", copy=True)
+        require_finite(rows, "parameters")
+        object.__setattr__(self, "parameters", rows)
+        object.__setattr__(self, "cell_ids", _as_cell_ids(cell_ids, rows))
+
+    @staticmethod
+    def from_amounts(
+        amounts: Any, cell_ids: Any = None, *, dimensions: Sequence[int] | None = None
+    ) -> "Points":
+        """Divide rows of percentages, grams or rounded fractions by their sums.
+
+        For a product of simplices, `dimensions` gives the factors, and each is scaled alone.
+        """
+        rows = as_parameters(amounts, "amounts").double()
+        require_finite(rows, "amounts")
+        if (rows < 0).any():
+            raise ValueError(f"amounts row {first_row(rows < 0)} is negative; correct or drop it")
+        widths = [rows.shape[1]]
+        if dimensions is not None:
+            widths = [as_count(dimension, "dimensions", minimum=0) + 1 for dimension in dimensions]
+        if sum(widths) != rows.shape[1]:
+            raise ValueError(
+                f"amounts has width {rows.shape[1]}; dimensions {dimensions} need {sum(widths)}"
+            )
+        factors = []
+        for factor in rows.split(widths, dim=1):
+            total = factor.sum(dim=1, keepdim=True)
+            if (unusable := (total == 0) | total.isinf()).any():
+                row = first_row(unusable)
+                raise ValueError(
+                    f"amounts row {row} sums to {total[row].item()}; correct or drop it"
+                )
+            factors.append(factor / total)
+        return Points(torch.cat(factors, dim=1), cell_ids)
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    def take(self, indices: Any) -> "Points":
+        """Keep the rows named by indices, a boolean mask or a slice."""
+        rows = _as_selector(indices, len(self), self.parameters.device)
+        return Points(self.parameters[rows], self.cell_ids[rows])
+
+    def to(
+        self, device: torch.device | str | None = None, dtype: torch.dtype | None = None
+    ) -> "Points":
+        """Move the points to another device or floating type."""
+        return Points(self.parameters.to(device=device, dtype=dtype), self.cell_ids)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Selection(Points):
+    """Points chosen from a pool, best first.
+
+    Attributes:
+        indices: (rows,) int64, their rows in that pool.
+    """
+
+    indices: Tensor
+
+    def __init__(self, parameters: Any, cell_ids: Any, indices: Any) -> None:
+        super().__init__(parameters, cell_ids)
+        rows = as_integers(indices, "indices")
+        if rows.shape != (len(self),):
+            raise ValueError(f"indices has shape {tuple(rows.shape)} for {len(self)} points")
+        object.__setattr__(self, "indices", rows.to(self.parameters.device))
+
+    def take(self, indices: Any) -> "Selection":
+        """Keep some of the picks. Their `indices` still refer to the pool."""
+        rows = _as_selector(indices, len(self), self.parameters.device)
+        return Selection(self.parameters[rows], self.cell_ids[rows], self.indices[rows])
+
+    def to(
+        self, device: torch.device | str | None = None, dtype: torch.dtype | None = None
+    ) -> "Selection":
+        """Move the picks to another device or floating type."""
+        return Selection(super().to(device, dtype).parameters, self.cell_ids, self.indices)
+
+
+def unpack(points: Any, name: str) -> tuple[Tensor, Tensor]:
+    """Give the coordinates and cell IDs of `Points` or of plain rows, without copying them."""
+    if isinstance(points, Samples):
+        points = points.points
+    if isinstance(points, Points):
+        return points.parameters, points.cell_ids
+    parameters = as_parameters(points, name)
+    return parameters, _as_cell_ids(None, parameters)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Samples:
+    """Observed values at points.
+
+    Attributes:
+        points: Where they were observed. Plain rows, with `cell_ids`, are accepted too.
+        values: (rows, outputs), finite. 1-D values are one output.
+        weights: (rows,) non-negative float64 weights, ones by default. Only their ratios matter.
+    """
+
+    points: Points
+    values: Tensor
+    weights: Tensor
+
+    def __init__(self, points: Any, values: Any, cell_ids: Any = None, weights: Any = None) -> None:
+        if not isinstance(points, Points):
+            points = Points(points, cell_ids)
+        elif cell_ids is not None:
+            raise ValueError("points already has cell IDs; omit cell_ids, or pass plain rows")
+        values = as_rows(values, "values", copy=True)
+        if len(values) != len(points):
+            raise ValueError(f"values has {len(values)} rows, but there are {len(points)} points")
+        require_finite(values, "values")
+        object.__setattr__(self, "points", points)
+        object.__setattr__(self, "values", values)
+        object.__setattr__(self, "weights", _as_weights(weights, values))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def take(self, indices: Any) -> "Samples":
+        """Keep the rows named by indices, a boolean mask or a slice."""
+        rows = _as_selector(indices, len(self), self.values.device)
+        return Samples(self.points.take(rows), self.values[rows], weights=self.weights[rows])
+
+
+def _as_weights(weights: Any, values: Tensor) -> Tensor:
+    if weights is None:
+        return torch.ones(len(values), dtype=torch.float64, device=values.device)
+    column = as_rows(weights, "weights", copy=True)
+    if column.shape != (len(values), 1):
+        raise ValueError(
+            f"weights has shape {tuple(column.shape)}; give one for each of {len(values)} rows"
+        )
+    require_finite(column, "weights")
+    if (column < 0).any():
+        raise ValueError(f"weights row {first_row(column < 0)} is negative; use 0 to ignore a row")
+    return column[:, 0].to(values.device, torch.float64)
