@@ -1,0 +1,181 @@
+"""Time bsfnum beside pytorch-bsf 0.22: one thread, warm, whole public calls, in one process.
+
+Needs the `peers` extra. Each figure is the best of several calls, and the two libraries' answers
+are compared before it is printed.
+"""
+
+import argparse
+import importlib
+import os
+import platform
+import time
+from functools import partial
+from types import SimpleNamespace
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[variable] = "1"  # BLAS reads these when it loads
+
+import numpy as np  # noqa: E402
+import torch  # noqa: E402
+
+
+def library(name):
+    names = {}
+    for module in ("", ".active_learning", ".model_selection", ".sampling"):
+        names |= vars(importlib.import_module(name + module))
+    return SimpleNamespace(**names)
+
+
+def simplex_rows(rows, width, seed):
+    return torch.from_numpy(np.random.default_rng(seed).dirichlet(np.ones(width), rows))
+
+
+def noisy_samples(lib, rows, width, outputs):
+    points, rng = simplex_rows(rows, width, seed=1), np.random.default_rng(2)
+    values = np.sin(points.numpy() @ rng.normal(0, 2, (width, outputs)))
+    return lib.Samples(points, torch.from_numpy(values + rng.normal(0, 0.05, values.shape)))
+
+
+def random_committee(lib, members=10):
+    space, rng = lib.BezierSpace.simplex(3, degree=5), np.random.default_rng(3)
+    coefficients = torch.from_numpy(rng.normal(size=(members, space.n_controls, 3)))
+    return [lib.BezierModel(space, each) for each in coefficients]
+
+
+def farthest(lib, rows, width, n):
+    pool, seen = lib.Points(simplex_rows(rows, width, 4)), lib.Points(simplex_rows(2000, width, 5))
+    return lambda: lib.farthest_points(pool, seen, n=n).parameters
+
+
+def committee(lib):
+    members, pool = lib.Ensemble(random_committee(lib)), lib.Points(simplex_rows(200_000, 4, 4))
+    return lambda: lib.query_by_committee(members, pool, n=16).parameters
+
+
+def evaluation(lib):
+    model, pool = random_committee(lib)[0], lib.Points(simplex_rows(200_000, 4, 4))
+    return torch.no_grad()(lambda: model(pool))
+
+
+def fitting(lib):
+    space, samples = lib.BezierSpace.simplex(3, degree=5), noisy_samples(lib, 20_000, 4, 3)
+    return lambda: lib.fit(space, samples).model.coefficients
+
+
+def validation(lib):
+    space, samples = lib.BezierSpace.simplex(3, degree=5), noisy_samples(lib, 20_000, 4, 3)
+    return lambda: lib.cross_validate(space, samples, cv=lib.KFold(10, seed=0)).metrics["mean_mse"]
+
+
+def small_round(lib):
+    space, samples = lib.BezierSpace.simplex(2, degree=3), noisy_samples(lib, 40, 3, 1)
+    pool = lib.Points(simplex_rows(2000, 3, 4))
+
+    def run():
+        models = lib.cross_validate(space, samples, cv=lib.KFold(5, seed=0)).models
+        return lib.query_by_committee(lib.Ensemble(models), pool, n=4).parameters
+
+    return run
+
+
+CASES = [
+    (
+        "farthest_points, 10,000 x 2,000, width 4, n=8",
+        50,
+        partial(farthest, rows=10_000, width=4, n=8),
+    ),
+    *(
+        (
+            f"farthest_points, 100,000 x 2,000, width {width}, n=64",
+            50,
+            partial(farthest, rows=100_000, width=width, n=64),
+        )
+        for width in (4, 10)
+    ),
+    ("query_by_committee, 200,000 x 10 members, n=16", 200, committee),
+    ("model evaluation, 200,000 points", 30, evaluation),
+    ("fit, 20,000 samples", 4, fitting),
+    ("10-fold cross_validate, 20,000 samples", 15, validation),
+    ("small round: 40 samples, 5 folds, 2,000 candidates", 5, small_round),
+]
+
+
+def tied_cases(lib):
+    """Yield a name, a call on a pool full of ties, and that call on a random pool of its size."""
+
+    def lattice(dimension, resolution):
+        return lib.grid(lib.BezierSpace.simplex(dimension, degree=1), resolution).parameters
+
+    def shuffled_like(rows, seed):
+        return simplex_rows(*rows.shape, seed)
+
+    scattered, fine = simplex_rows(2000, 4, 5), lattice(3, 80)
+    repeated = simplex_rows(100, 4, 6).repeat(1000, 1)
+    for name, pool, seen in [
+        ("grid, observed on a coarser grid", fine, lattice(3, 20)),
+        ("grid, observed at the vertices", fine, lattice(3, 1)),
+        ("triangle grid, every second point observed", lattice(2, 140), lattice(2, 70)),
+        ("grid of width 10, 2,000 of it observed", lattice(9, 10), lattice(9, 10)[::46]),
+        ("100 rows repeated", repeated, scattered),
+        ("all rows already observed", scattered.repeat(50, 1), scattered),
+    ]:
+        tied = partial(lib.farthest_points, lib.Points(pool), lib.Points(seen), n=64)
+        plain = lib.Points(shuffled_like(pool, 7)), lib.Points(shuffled_like(seen, 8))
+        yield f"farthest_points, {name}", tied, partial(lib.farthest_points, *plain, n=64)
+
+    models = random_committee(lib)
+    shifted = [lib.BezierModel(models[0].space, models[0].coefficients + k) for k in range(10)]
+    random = shuffled_like(fine, 7)
+    for name, members, pool in [
+        ("grid", models, fine),
+        ("one row repeated", models, random[:1].repeat(len(random), 1)),
+        ("agreeing members", models[:1] * 10, random),
+        ("members a constant apart", shifted, random),
+    ]:
+        tied = partial(lib.query_by_committee, lib.Ensemble(members), lib.Points(pool), n=16)
+        plain = partial(lib.query_by_committee, lib.Ensemble(models), lib.Points(random), n=16)
+        yield f"query_by_committee, {name}", tied, plain
+
+
+def best_time(call, seconds):
+    """Warm up, then give the answer and the best time of at least three calls."""
+    answer, times = call(), []
+    while len(times) < 3 or sum(times) < seconds:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return answer, min(times)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="run the rows whose name contains this")
+    parser.add_argument("--seconds", type=float, default=1.0, help="time spent on each figure")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    ours, peer = library("bsfnum"), library("torch_bsf")
+    print(f"{platform.platform()}, Python {platform.python_version()}, torch {torch.__version__}")
+
+    print("\n| Work | bsfnum (ms) | pytorch-bsf (ms) | Speed-up | Target |\n|---|--:|--:|--:|--:|")
+    for name, target, prepare in CASES:
+        if options.only in name:
+            answer, fast = best_time(prepare(ours), options.seconds)
+            expected, slow = best_time(prepare(peer), options.seconds)
+            torch.testing.assert_close(answer, expected)
+            missed = "" if slow / fast >= target else " (missed)"
+            row = f"{fast * 1e3:.2f} | {slow * 1e3:,.1f} | {slow / fast:.1f}x | {target}x{missed}"
+            print(f"| {name} | {row} |", flush=True)
+
+    print(
+        "\n| Pool full of ties | Tied (ms) | Random (ms) | Ratio, at most 10 |\n|---|--:|--:|--:|"
+    )
+    for name, tied, plain in tied_cases(ours):
+        if options.only in name:
+            slow, fast = (best_time(call, options.seconds)[1] for call in (tied, plain))
+            print(
+                f"| {name} | {slow * 1e3:.1f} | {fast * 1e3:.1f} | {slow / fast:.1f} |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

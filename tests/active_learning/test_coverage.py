@@ -1,0 +1,134 @@
+import itertools
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bsfnum import BezierSpace, Points, Samples
+from bsfnum.active_learning import farthest_indices, farthest_points
+from bsfnum.sampling import grid
+from tests import oracles
+from tests.inputs import coverage_problems, hard_cases, line
+
+
+@pytest.mark.parametrize("chunk_size", [1, 3, 1024])
+def test_hard_cases(shared, chunk_size):
+    for case in hard_cases(shared, "farthest"):
+        pool = Points(case["candidates"], case["candidate_cells"])
+        seen = Points(case["observed"], case["observed_cells"])
+        picks = farthest_points(pool, seen, n=case["n"], chunk_size=chunk_size)
+        assert picks.indices.tolist() == case["expected"], case["name"]
+
+
+@settings(max_examples=500)
+@given(coverage_problems(), st.sampled_from([1, 2, 5, 1024]))
+def test_picks_are_those_of_rational_arithmetic(problem, chunk_size):
+    pool, seen, n, cells, seen_cells = problem
+    picks = farthest_points(Points(pool, cells), Points(seen, seen_cells), n, chunk_size)
+    assert picks.indices.tolist() == oracles.farthest(*problem)
+    assert np.array_equal(picks.parameters, pool[picks.indices.numpy()])
+    assert np.array_equal(picks.cell_ids, cells[picks.indices.numpy()])
+
+
+@pytest.mark.parametrize(("width", "levels"), [(1, 10**6), (2, 40), (3, 10**4), (8, 3), (70, 2)])
+@pytest.mark.parametrize("observed", [0, 700])
+@pytest.mark.parametrize("arrange", [np.asarray, lambda rows: rows[np.argsort(rows[:, 0])]])
+def test_large_pools(width, levels, observed, arrange):
+    rng = np.random.default_rng(width)
+    pool, seen = (arrange(rng.integers(levels, size=(k, width))) for k in (4000, observed))
+    picks = farthest_indices(pool, seen, 200)
+    assert picks.tolist() == oracles.farthest_on_integers(pool, seen, 200)
+
+
+def test_few_candidates_among_many_observations():
+    pool, seen = np.split(np.random.default_rng(0).integers(1000, size=(5007, 3)), [7])
+    assert farthest_indices(pool, seen, 7).tolist() == oracles.farthest_on_integers(pool, seen, 7)
+
+
+@pytest.mark.parametrize("chunk_size", [2, 1024])
+def test_grid_whose_ties_differ_only_by_rounding(chunk_size):
+    space = BezierSpace.simplex(2, degree=1)
+    pool, seen = grid(space, 18).parameters, grid(space, 9).parameters
+    picks = farthest_indices(pool, seen, len(pool), chunk_size)
+    assert picks.tolist() == oracles.farthest(pool, seen, len(pool))
+
+
+def test_ties_that_differ_hundreds_of_bits_down():
+    pool = np.array([*itertools.permutations([1.0, 1e-200, 2e-200]), [1, 0, 3e-200]] * 2)
+    for seen in [[0, 0, 0]], [[0, 0, 1e-300], [0, 1e-300, 0]]:
+        assert farthest_indices(pool, seen, 14).tolist() == oracles.farthest(pool, seen, 14)
+
+
+def test_repeated_rows_are_distinct_picks():
+    picks = farthest_points(line([0, 0, 1, 1, 1 - 1e-13]), None, n=5)
+    assert picks.indices.tolist() == [0, 2, 4, 1, 3]
+
+
+@pytest.mark.parametrize("nothing", [None, [], np.empty((0, 2)), Points([]), Samples([], [])])
+def test_no_observations(nothing):
+    assert farthest_points(line([0, 0.5, 1]), nothing, n=2).indices.tolist() == [0, 2]
+
+
+def test_picks_keep_their_autograd_link():
+    x = torch.tensor([0.1, 0.5, 0.9], requires_grad=True)
+    picks = farthest_points(Points(torch.stack([1 - x, x], 1)), [[1, 0]])
+    picks.parameters[:, 1].sum().backward()
+    assert x.grad.tolist() == [0, 0, 1]
+    assert (picks.parameters.dtype, picks.indices.dtype) == (torch.float32, torch.int64)
+
+
+def test_every_container_and_layout_gives_the_same_picks():
+    pool = np.random.default_rng(0).integers(100, size=(60, 3)).astype(float)
+    expected = oracles.farthest_on_integers(pool, pool[:4], 9)
+    for form in (
+        pool.tolist(),
+        np.asfortranarray(pool),
+        pool[::-1].copy()[::-1],
+        np.broadcast_to(pool, pool.shape),
+        pool.astype(">f8"),
+        pool.astype(np.uint8),
+        pd.DataFrame(pool),
+        pd.DataFrame(pool).convert_dtypes(),
+        torch.tensor(pool).half(),
+        torch.tensor(pool).T.contiguous().T,
+        list(torch.tensor(pool)),
+    ):
+        assert farthest_indices(form, pool[:4], 9).tolist() == expected
+    assert farthest_indices([0, 5, 9, 10], [0], 2).tolist() == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"n": 0}, ValueError, "n must be at least 1"),
+        ({"n": 2.5}, TypeError, "n must be an integer"),
+        ({"n": True}, TypeError, "n must be an integer"),
+        ({"n": 4}, ValueError, "n=4 exceeds the pool of 3"),
+        ({"chunk_size": 0}, ValueError, "chunk_size must be at least 1"),
+        ({"chunk_size": 8.0}, TypeError, "chunk_size must be an integer"),
+        ({"candidates": []}, ValueError, "pool of 0"),
+        ({"candidates": [[1, 0], [np.nan, 0]]}, ValueError, "candidates row 1 holds NaN"),
+        ({"observed": [[np.inf, 0]]}, ValueError, "observed row 0 holds NaN or infinity"),
+        ({"observed": [[1, 0, 0]]}, ValueError, "width 2, but observed has width 3"),
+    ],
+)
+@pytest.mark.parametrize("rule", [farthest_points, farthest_indices])
+def test_bad_input(rule, change, error, message):
+    with pytest.raises(error, match=message):
+        rule(**{"candidates": line([0, 0.5, 1]), "observed": [[1, 0]], "n": 1} | change)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_million_candidates_take_under_100_mb(dtype):
+    pool = Points(np.random.default_rng(0).dirichlet(np.ones(4), 1_000_000).astype(dtype))
+    seen = pool.take(slice(2000))
+    farthest_points(seen, None, n=2)
+    tracemalloc.start()
+    farthest_points(pool, seen, n=16)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6

@@ -1,0 +1,86 @@
+"""Inputs that several test modules use."""
+
+import json
+
+import numpy as np
+import torch
+from hypothesis import strategies as st
+
+from bsfnum import BezierModel, Ensemble, Samples
+from bsfnum.sampling import sample
+
+LARGEST = float(np.finfo(np.float64).max)
+FINITE = st.floats(allow_nan=False, allow_infinity=False)
+# Each array draws from one family, so that ties, near ties and extremes are all common.
+FAMILIES = st.sampled_from(
+    [
+        st.integers(-2, 2).map(float),
+        st.integers(0, 10).map(lambda k: k / 10),
+        st.integers(-3, 3).map(lambda k: 1 + k * 2.0**-52),
+        st.integers(-4, 4).map(lambda k: k * 5e-324),
+        st.sampled_from([0.0, -0.0, 1.0, -1.0, 1e-9, 1e-40, 3e-40, 1e-170, 2e-170, 1e-300, 5e-324]),
+        st.sampled_from([0.0, 1.0, 1e154, -1e300, LARGEST, -LARGEST, 1e-300, 5e-324]),
+        st.floats(-1, 1),
+        FINITE,
+    ]
+)
+
+
+def _array(draw, elements, *shape):
+    size = int(np.prod(shape))
+    return np.array(draw(st.lists(elements, min_size=size, max_size=size))).reshape(shape)
+
+
+@st.composite
+def committee_problems(draw):
+    shape = draw(st.integers(2, 5)), draw(st.integers(1, 20)), draw(st.integers(1, 3))
+    return _array(draw, draw(FAMILIES), *shape), draw(st.integers(1, shape[1]))
+
+
+@st.composite
+def coverage_problems(draw):
+    """Draw candidates, observed rows, n, and the cells of both."""
+    rows, seen, width = draw(st.integers(1, 18)), draw(st.integers(0, 14)), draw(st.integers(1, 4))
+    values, cells = (
+        draw(FAMILIES),
+        st.sampled_from(draw(st.sampled_from([[0], [0, 1], [7, 2, 10**12]]))),
+    )
+    return (
+        _array(draw, values, rows, width),
+        _array(draw, values, seen, width),
+        draw(st.integers(1, rows)),
+        _array(draw, cells, rows),
+        _array(draw, cells, seen),
+    )
+
+
+def hard_cases(shared, kind):
+    """Read the cases of one kind, whose floats are stored in hexadecimal."""
+    cases = json.loads((shared / "cases" / "acquisition.json").read_text())
+    cases = [case for case in cases if case["kind"] == kind]
+    assert cases
+    for case in cases:
+        for key in case.keys() & {"predictions", "candidates", "observed"}:
+            case[key] = np.vectorize(float.fromhex, otypes=[float])(case[key])
+    return cases
+
+
+def line(x):
+    x = torch.as_tensor(x, dtype=torch.float64)
+    return torch.stack([1 - x, x], dim=1)
+
+
+def random_model(space, outputs=2, seed=0):
+    return BezierModel(space, np.random.default_rng(seed).normal(size=(space.n_controls, outputs)))
+
+
+def random_committee(space, members=4, outputs=2):
+    return Ensemble([random_model(space, outputs, seed) for seed in range(members)])
+
+
+def noisy_samples(space, rows, outputs=2, seed=0):
+    """Weighted samples of a smooth response that no polynomial matches."""
+    rng, points = np.random.default_rng(seed), sample(space, rows, seed=seed)
+    values = np.sin(points.parameters.numpy() @ rng.normal(0, 2, (space.width, outputs)))
+    noise = rng.normal(0, 0.05, values.shape)
+    return Samples(points, values + noise, weights=rng.uniform(0.1, 3, rows))
