@@ -140,21 +140,6 @@ def lowest_contender(nth_score: float, members: int, outputs: int) -> float:
     return nth_score * (1 - (members + 1) * (3 * members + outputs + 10) * 2.0**-52)
 
 
-def contenders(scores: Floats, n: int, members: int, outputs: int) -> Ints:
-    """List every row that may belong to the top n. Equal rows stay in order."""
-    rows = np.flatnonzero(scores > 0)
-    if len(rows) <= n:
-        return np.concatenate([rows, np.flatnonzero(scores == 0)[: n - len(rows)]])
-    nth = _nth_largest(scores[rows], n)
-    return np.flatnonzero(scores >= lowest_contender(nth, members, outputs))
-
-
-def _nth_largest(values: NDArray[Any], n: int) -> Any:
-    """Select in place, so `values` is left in another order."""
-    values.partition(len(values) - n)
-    return values[len(values) - n]
-
-
 @inlined
 def _repeats_previous(predictions: Floats, row: int) -> bool:
     for member in range(predictions.shape[0]):
@@ -177,7 +162,7 @@ def _leaders(keys: Ints, n: int) -> Ints:
     tied, ahead = np.arange(len(keys)), []
     for word in range(exact.KEY_WORDS):
         column = keys[tied, word]
-        cutoff = _nth_largest(column.copy(), n)
+        cutoff = np.partition(column, -n)[-n]
         ahead.append(tied[column > cutoff])
         n -= len(ahead[-1])
         tied = tied[column == cutoff]

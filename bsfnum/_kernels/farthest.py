@@ -252,7 +252,7 @@ def _pick(
     return _FINISHED, len(live)
 
 
-def search(
+def _search(
     points: Floats,
     cells: Ints,
     observed: Floats,
@@ -262,12 +262,9 @@ def search(
     scale: float,
     chunk_size: int,
     threads: int,
-    floor: float = 0.0,
+    floor: float,
 ) -> Ints:
-    """Make up to n picks, stopping when no distance is surely above `floor` (scaled, squared).
-
-    Cells are numbered 0, 1, ... and each has an observation.
-    """
+    """Make up to n picks above `floor`. Cells are numbered from 0, and each has an observation."""
     size, width = points.shape
     block = min(LANES, chunk_size)
     # A few candidates do not repay a deep tree over many observations.
@@ -317,7 +314,7 @@ def search(
     return picks.order[: picks.total[0]]
 
 
-def number_cells(cells: Ints, observed_cells: Ints) -> tuple[Ints, Ints, Ints]:
+def _number_cells(cells: Ints, observed_cells: Ints) -> tuple[Ints, Ints, Ints]:
     """Renumber both sets of cells from 0, and list the first row of each unobserved cell."""
     if len(observed_cells) and not observed_cells.any() and not cells.any():
         return np.zeros(len(cells), np.int64), np.zeros(len(observed_cells), np.int64), cells[:0]
@@ -329,13 +326,6 @@ def number_cells(cells: Ints, observed_cells: Ints) -> tuple[Ints, Ints, Ints]:
     return cells, observed_cells, np.sort(first[first < len(cells)])
 
 
-def fill_with_earliest(picks: Ints, n: int) -> Ints:
-    """Complete `picks` when every other row is at distance zero."""
-    if len(picks) == n:
-        return picks
-    return np.concatenate([picks, np.setdiff1d(np.arange(n), picks)[: n - len(picks)]])
-
-
 def select(
     points: Floats,
     cells: Ints,
@@ -344,17 +334,21 @@ def select(
     n: int,
     *,
     scale: float,
-    chunk_size: int,
     threads: int,
+    chunk_size: int = LANES,
+    floor: float = 0.0,
 ) -> Ints:
-    """Give the rows of the n farthest-point picks, in order."""
-    cells, observed_cells, first = number_cells(cells, observed_cells)
+    """Give the rows of the n farthest-point picks, in order.
+
+    With a `floor`, a scaled and squared distance, stop early once no row is surely above it.
+    """
+    cells, observed_cells, first = _number_cells(cells, observed_cells)
     if len(first) >= n:
         return first[:n]
     if len(first):
         observed = np.concatenate([observed, points[first]])
         observed_cells = np.concatenate([observed_cells, cells[first]])
-    rest = search(
+    rest = _search(
         points,
         cells,
         observed,
@@ -363,5 +357,10 @@ def select(
         scale=scale,
         chunk_size=chunk_size,
         threads=threads,
+        floor=floor,
     )
-    return fill_with_earliest(np.concatenate([first, rest]), n)
+    picks = np.concatenate([first, rest])
+    if floor or len(picks) == n:
+        return picks
+    # Every other row is at distance zero.
+    return np.concatenate([picks, np.setdiff1d(np.arange(n), picks)[: n - len(picks)]])

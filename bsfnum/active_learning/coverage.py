@@ -8,6 +8,7 @@ from torch import Tensor
 from bsfnum._inputs import as_batch_size, as_count, as_rows, require_finite, to_numpy
 from bsfnum._kernels import farthest
 from bsfnum._kernels.runtime import doubles
+from bsfnum.active_learning import _device
 from bsfnum.points import Points, Samples, Selection, unpack
 
 
@@ -56,13 +57,18 @@ def _select(
             f"{observed.shape[1]}; give both the same coordinates"
         )
     largest = max(require_finite(points, "candidates"), require_finite(observed, "observed"))
+    scale = farthest.scale_for(largest)
+    if _device.on_gpu(points):
+        from bsfnum.active_learning import _cuda
+
+        return _cuda.select_farthest(points, cells, observed, observed_cells, n, scale)
     rows = farthest.select(
         doubles(to_numpy(points)),
         to_numpy(cells),
         doubles(to_numpy(observed)),
         to_numpy(observed_cells),
         n,
-        scale=farthest.scale_for(largest),
+        scale=scale,
         chunk_size=chunk_size,
         threads=torch.get_num_threads(),
     )

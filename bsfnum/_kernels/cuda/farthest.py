@@ -1,0 +1,106 @@
+"""Farthest-point kernels for the GPU. See the CPU module for the error bound."""
+
+import functools
+import math
+from typing import Any
+
+from numba import cuda, float64, int64, uint64
+
+from bsfnum._kernels import farthest
+from bsfnum._kernels.farthest import SPENT
+
+TILE = 8  # sites in flight for each thread; the array of sites ends with this many spare rows
+PICK_THREADS = 512  # `pick` runs as one block of at most this many threads, a power of two
+_REGISTER_WIDTH = 32
+
+_widen = cuda.jit(device=True)(farthest.widen)
+
+
+@cuda.jit(device=True)
+def _count_below(values: Any, limit: int, inclusive: bool) -> int:
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) >> 1
+        if values[middle] < limit or (inclusive and values[middle] == limit):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@functools.cache
+def observe_kernel(width: int) -> Any:
+    """Compile for one width, so that a narrow candidate stays in its thread's registers."""
+    narrow = width <= _REGISTER_WIDTH
+    held = width if narrow else 1
+
+    @cuda.jit
+    def observe(
+        points: Any, cells: Any, sites: Any, site_cells: Any, scale: float, bounds: Any
+    ) -> None:
+        """Lower each bound to the nearest site of its cell. Sites are scaled, flat and by cell."""
+        row = cuda.grid(1)
+        if row >= len(bounds):
+            return
+        point, totals = cuda.local.array(held, float64), cuda.local.array(TILE, float64)
+        for axis in range(held):
+            point[axis] = float64(points[row, axis]) * scale
+        site = _count_below(site_cells, cells[row], False)
+        stop, bound = _count_below(site_cells, cells[row], True), bounds[row]
+        while site < stop:
+            for k in range(TILE):
+                totals[k] = 0.0
+            for axis in range(width):
+                value = point[axis] if narrow else float64(points[row, axis]) * scale
+                for k in range(TILE):
+                    gap = value - sites[uint64((site + k) * width + axis)]
+                    totals[k] += gap * gap
+            for k in range(TILE):
+                if (totals[k] < bound) & (k < stop - site):
+                    bound = totals[k]
+            site += TILE
+        bounds[row] = bound
+
+    return observe
+
+
+@cuda.jit
+def pick(axes: Any, cells: Any, bounds: Any, level: float, picks: Any) -> None:
+    """Pick greedily among the leading rows, for as long as float64 leaves no doubt.
+
+    `axes` is their (width, rows) scaled coordinates, and no other row's bound exceeds `level`.
+    """
+    bests = cuda.shared.array(PICK_THREADS, float64)
+    seconds = cuda.shared.array(PICK_THREADS, float64)
+    rows = cuda.shared.array(PICK_THREADS, int64)
+    thread, threads, winner = cuda.threadIdx.x, cuda.blockDim.x, -1
+    for count in range(len(picks)):
+        best, second, best_row = -math.inf, level, 0
+        for row in range(thread, len(bounds), threads):
+            if winner >= 0 and cells[row] == cells[winner]:
+                distance = 0.0
+                for axis in range(len(axes)):
+                    gap = axes[axis, row] - axes[axis, winner]
+                    distance += gap * gap
+                bounds[row] = SPENT if row == winner else min(bounds[row], distance)
+            second = max(second, min(best, bounds[row]))
+            if bounds[row] > best:
+                best, best_row = bounds[row], row
+        bests[thread], seconds[thread], rows[thread] = best, second, best_row
+        cuda.syncthreads()
+        half = threads >> 1
+        while half:
+            if thread < half:
+                other = thread + half
+                runner_up = min(bests[thread], bests[other])
+                seconds[thread] = max(seconds[thread], max(seconds[other], runner_up))
+                if bests[other] > bests[thread]:
+                    bests[thread], rows[thread] = bests[other], rows[other]
+            cuda.syncthreads()
+            half >>= 1
+        if bests[0] <= _widen(seconds[0], len(axes)):
+            return
+        winner = rows[0]
+        if thread == 0:
+            picks[count] = winner
+        cuda.syncthreads()

@@ -1,0 +1,85 @@
+"""What only a real GPU can show."""
+
+import numpy as np
+import pytest
+import torch
+
+from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples, fit
+from bsfnum.active_learning import committee_indices, farthest_points, query_by_committee
+from bsfnum.sampling import grid, sample
+from tests.inputs import random_committee, random_model
+
+pytestmark = pytest.mark.gpu
+SPACE = BezierSpace.simplex(3, degree=5)
+
+
+def in_cells(points, cells):
+    return Points(points.parameters, np.random.default_rng(0).integers(cells, size=len(points)))
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        lambda: (sample(SPACE, 500_000, seed=0), sample(SPACE, 3000, seed=1)),
+        lambda: (sample(SPACE, 500_000, seed=0), Points([])),
+        lambda: (grid(SPACE, 120), grid(SPACE, 30)),
+        lambda: (grid(SPACE, 6).take(np.arange(50_000) % 84), grid(SPACE, 3)),
+        lambda: (in_cells(sample(SPACE, 99_999, seed=0), 2000), in_cells(grid(SPACE, 30), 2000)),
+    ],
+)
+def test_large_coverage_picks_equal_the_cpu_s(inputs):
+    pool, seen = inputs()
+    expected = farthest_points(pool, seen, 300).indices
+    assert torch.equal(farthest_points(pool.to("cuda"), seen, 300).indices.cpu(), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_members_that_differ_by_one_rounding_rank_as_on_the_cpu(dtype):
+    base = random_model(SPACE, 3).coefficients.to(dtype)
+    committee = Ensemble(BezierModel(SPACE, base.nextafter(base * k)) for k in range(3))
+    pool = sample(SPACE, 300_000, seed=0).to(dtype=dtype)
+    expected = query_by_committee(committee, pool, 500).indices
+    assert torch.equal(query_by_committee(committee, pool.to("cuda"), 500).indices.cpu(), expected)
+
+
+def test_work_follows_the_current_stream():
+    pool, committee = sample(SPACE, 100_000, seed=0), random_committee(SPACE)
+    predictions = committee.members(pool).detach()
+    source, stream = predictions.cuda(), torch.cuda.Stream()
+    late = torch.zeros_like(source)
+    committee_indices(late, 5)
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(500_000_000)
+        picks = committee_indices(late.copy_(source), 5).cpu()
+    assert torch.equal(picks, committee_indices(predictions, 5))
+
+
+def test_the_pool_never_moves_to_the_host(monkeypatch):
+    pool, committee = sample(SPACE, 200_000, seed=0).to("cuda"), random_committee(SPACE)
+    repeats, sizes, numpy = pool.take(np.arange(len(pool)) % 3), [], torch.Tensor.numpy
+
+    def watched(data, **options):
+        sizes.append(data.numel())
+        return numpy(data, **options)
+
+    monkeypatch.setattr(torch.Tensor, "numpy", watched)
+    farthest_points(pool, pool.take(slice(50)), 64)
+    farthest_points(repeats, pool.take(slice(3)), 64)
+    query_by_committee(committee, pool, 16)
+    query_by_committee(Ensemble([committee.models[0]] * 2), pool, 16)
+    assert 0 < max(sizes) < 1000
+
+
+def test_models_predict_differentiate_and_fit_on_the_device():
+    model, points = random_model(SPACE), sample(SPACE, 200, seed=0)
+    expected = model(points)
+    gradient = torch.autograd.grad(expected.square().sum(), model.coefficients)[0]
+    values = model.cuda()(points)
+    assert values.is_cuda
+    torch.testing.assert_close(values.cpu(), expected)
+    values.square().sum().backward()
+    torch.testing.assert_close(model.coefficients.grad.cpu(), gradient)
+    refitted = fit(SPACE, Samples(points.to("cuda"), values)).model
+    torch.testing.assert_close(refitted.coefficients, model.coefficients.cpu())
+    with pytest.raises(ValueError, match="from_amounts"):
+        model(points.parameters.cuda() * 2)
