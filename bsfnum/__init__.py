@@ -1,6 +1,7 @@
 """Surrogates that know where they are unsure, and exact choices of what to observe next."""
 
 from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
+from bsfnum.bezier.degree import elevate_degree, reduce_degree
 from bsfnum.bezier.fitting import fit
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import ConvergenceError, ConvergenceWarning, FitResult
@@ -22,5 +23,7 @@ __all__ = [
     "QuadraticPenalty",
     "Samples",
     "Selection",
+    "elevate_degree",
     "fit",
+    "reduce_degree",
 ]

@@ -1,14 +1,22 @@
 """Points, observations at points, and points chosen from a pool."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bsfnum._inputs import as_count, as_floats, as_integers, as_rows, first_row, require_finite
+
+
+class Cells(Protocol):
+    """What `from_cells` needs of a space."""
+
+    def place(self, cell: Any, parameters: Any) -> "Points": ...
+
+    def validate(self, points: Any, name: str = ...) -> None: ...
 
 
 def as_parameters(data: Any, name: str, *, copy: bool = False) -> Tensor:
@@ -37,6 +45,18 @@ def _as_cell_ids(cell_ids: Any, parameters: Tensor) -> Tensor:
     if (ids < 0).any():
         raise ValueError(f"cell_ids row {first_row(ids < 0)} is negative; IDs count from 0")
     return ids
+
+
+def _entries(data: Any, fields: str) -> list[Any]:
+    """Read a list of tuples with the given fields, or a mapping from the first to the rest."""
+    size = len(fields.split(","))
+    if isinstance(data, Mapping):
+        data = [(cell, rest) if size == 2 else (cell, *rest) for cell, rest in data.items()]
+    entries = list(data)
+    for number, entry in enumerate(entries):
+        if not isinstance(entry, tuple | list) or len(entry) != size:
+            raise ValueError(f"entry {number} of data must be ({fields})")
+    return entries
 
 
 def _as_selector(rows: Any, size: int, device: torch.device) -> Tensor:
@@ -105,6 +125,28 @@ class Points:
                 )
             factors.append(factor / total)
         return Points(torch.cat(factors, dim=1), cell_ids)
+
+    @staticmethod
+    def from_cells(space: Cells, data: Any) -> "Points":
+        """Assemble points from (cell, rows) pairs, or from a mapping of cell to rows.
+
+        A cell is an ID or vertex labels, and may be a face. Its rows have its own width, in the
+        order of those labels, and are padded here.
+        """
+        points = Points.concatenate(space.place(*entry) for entry in _entries(data, "cell, rows"))
+        space.validate(points)
+        return points
+
+    @staticmethod
+    def concatenate(parts: Iterable["Points"]) -> "Points":
+        """Join points of one width, keeping their cell IDs."""
+        filled = [part for part in parts if part.parameters.shape != (0, 0)]
+        if len(widths := {part.parameters.shape[1] for part in filled}) > 1:
+            raise ValueError(f"points of widths {sorted(widths)} cannot be joined")
+        if not filled:
+            return Points([])
+        parameters = torch.cat([part.parameters for part in filled])
+        return Points(parameters, torch.cat([part.cell_ids for part in filled]))
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -186,6 +228,18 @@ class Samples:
         object.__setattr__(self, "points", points)
         object.__setattr__(self, "values", values)
         object.__setattr__(self, "weights", _as_weights(weights, values))
+
+    @staticmethod
+    def from_cells(space: Cells, data: Any, *, weights: Any = None) -> "Samples":
+        """Assemble samples from (cell, rows, values) triples, as `Points.from_cells` does."""
+        entries = _entries(data, "cell, rows, values")
+        parts = [Samples(space.place(cell, rows), values) for cell, rows, values in entries]
+        values = [part.values for part in parts if len(part)]
+        if len(outputs := {each.shape[1] for each in values}) > 1:
+            raise ValueError(f"values has {sorted(outputs)} outputs in different cells")
+        points = Points.concatenate(part.points for part in parts)
+        space.validate(points, "samples")
+        return Samples(points, torch.cat(values) if values else [], weights=weights)
 
     def __len__(self) -> int:
         return len(self.points)

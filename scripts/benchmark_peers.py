@@ -67,6 +67,12 @@ def validation(lib):
     return lambda: lib.cross_validate(space, samples, cv=lib.KFold(10, seed=0)).metrics["mean_mse"]
 
 
+def degree_search(lib):
+    space, samples = lib.BezierSpace.simplex(3, degree=1), noisy_samples(lib, 20_000, 4, 3)
+    cv = lib.KFold(10, seed=0)
+    return lambda: lib.select_degree(space, samples, degrees=range(1, 7), cv=cv).best_degree
+
+
 def small_round(lib):
     space, samples = lib.BezierSpace.simplex(2, degree=3), noisy_samples(lib, 40, 3, 1)
     pool = lib.Points(simplex_rows(2000, 3, 4))
@@ -96,6 +102,7 @@ CASES = [
     ("model evaluation, 200,000 points", 30, evaluation),
     ("fit, 20,000 samples", 4, fitting),
     ("10-fold cross_validate, 20,000 samples", 15, validation),
+    ("select_degree, degrees 1 to 6, 10 folds", 15, degree_search),
     ("small round: 40 samples, 5 folds, 2,000 candidates", 5, small_round),
 ]
 

@@ -5,8 +5,9 @@ import json
 import numpy as np
 import torch
 from hypothesis import strategies as st
+from scipy.spatial import Delaunay
 
-from bsfnum import BezierModel, Ensemble, Samples
+from bsfnum import BezierModel, BezierSpace, Ensemble, Samples
 from bsfnum.sampling import sample
 
 LARGEST = float(np.finfo(np.float64).max)
@@ -84,3 +85,20 @@ def noisy_samples(space, rows, outputs=2, seed=0):
     values = np.sin(points.parameters.numpy() @ rng.normal(0, 2, (space.width, outputs)))
     noise = rng.normal(0, 0.05, values.shape)
     return Samples(points, values + noise, weights=rng.uniform(0.1, 3, rows))
+
+
+# A triangle, a square, a prism, a tetrahedron and a segment, sharing faces in mixed orientations.
+MIXED_CELLS = [
+    [2, 0, 1],
+    [[1, 2], [3, 4]],
+    [[4, 7], [5, 8], [3, 6]],
+    [9, 8, 6, 7],
+    [[10, 11], [7, 6]],
+    [9, 0],
+]
+
+
+def triangulation(vertices, degree, seed=0):
+    """A glued space on random points of the unit square, and those points."""
+    positions = np.random.default_rng(seed).random((vertices, 2))
+    return BezierSpace.glued(Delaunay(positions).simplices, degree=degree), positions

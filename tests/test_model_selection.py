@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -11,8 +13,10 @@ from bsfnum import (
     Samples,
     fit,
 )
-from bsfnum.model_selection import KFold, cross_validate
-from tests.inputs import line, noisy_samples
+from bsfnum.model_selection import KFold, LeaveOneOut, cross_validate, select_degree
+from bsfnum.preprocessing import MinMaxScaler, StdScaler
+from bsfnum.sampling import sample
+from tests.inputs import MIXED_CELLS, line, noisy_samples, random_model, triangulation
 
 SPACE = BezierSpace.simplex(2, degree=3)
 
@@ -82,3 +86,122 @@ def test_bad_folds():
         KFold(4, 7)
     with pytest.raises(ValueError, match="exceeds the 3 samples"):
         cross_validate(SPACE, noisy_samples(SPACE, 3))
+
+
+@pytest.mark.filterwarnings("ignore::bsfnum.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("space", "rows"),
+    [(SPACE, 8), (SPACE, 11), (SPACE, 150), (BezierSpace.glued(MIXED_CELLS, 1), 45)],
+)
+@pytest.mark.parametrize("penalty", [None, QuadraticPenalty(1e-3, 0), QuadraticPenalty(0, 1e-2)])
+@pytest.mark.parametrize("fixed", [None, FixedControls({2: [1, 2]})])
+def test_leave_one_out_equals_refitting(space, rows, penalty, fixed):
+    samples = noisy_samples(space, rows)
+    samples.weights[:2] = torch.tensor([0, 40])
+    closed, plain = (
+        cross_validate(space, samples, cv=cv, penalty=penalty, fixed=fixed)
+        for cv in (LeaveOneOut(), KFold(rows, shuffle=False))
+    )
+    assert (closed.success, closed.message) == (plain.success, plain.message)
+    assert closed.metrics == pytest.approx(plain.metrics, rel=1e-7)
+    for fast, slow in zip(closed.folds, plain.folds, strict=True):
+        torch.testing.assert_close(fast.result.model.coefficients, slow.result.model.coefficients)
+        assert fast.result.rank == slow.result.rank
+        assert fast.result.metrics == pytest.approx(slow.result.metrics, abs=1e-9)
+
+
+def test_leave_one_out_fails_where_one_row_holds_up_the_fit():
+    samples = Samples(line([0, 0, 0, 1]), [1, 2, 3, 4])
+    with pytest.warns(ConvergenceWarning, match="fold 3 is rank_deficient"):
+        assert not cross_validate(BezierSpace.simplex(1, 1), samples, cv=LeaveOneOut()).success
+
+
+def test_leave_one_out_refuses_a_large_mesh_at_once():
+    space, _ = triangulation(500, degree=3)
+    with pytest.raises(ValueError, match="use KFold"):
+        cross_validate(space, noisy_samples(space, 10), cv=LeaveOneOut())
+
+
+@pytest.mark.parametrize("cv", [KFold(4, seed=0), LeaveOneOut()])
+def test_evidence_is_untouched_by_later_edits_and_can_be_pickled(cv):
+    samples = noisy_samples(SPACE, 30)
+    expected = cross_validate(SPACE, samples, cv=cv).models[2].coefficients
+    validation = cross_validate(SPACE, samples, cv=cv)
+    samples.values.zero_()
+    assert torch.equal(pickle.loads(pickle.dumps(validation)).models[2].coefficients, expected)
+
+
+@pytest.mark.parametrize("cv", [KFold(4, seed=0), LeaveOneOut()])
+@pytest.mark.parametrize("penalty", [None, QuadraticPenalty(0.01, 0.01)])
+def test_each_fold_scales_by_its_training_rows_alone(cv, penalty):
+    base, template = noisy_samples(SPACE, 30), MinMaxScaler()
+    samples = Samples(base.points, base.values * torch.tensor([1e4, 1e-3]) + 50)
+    validation = cross_validate(SPACE, samples, cv=cv, penalty=penalty, scaler=template)
+    errors = []
+    for fold in validation.folds:
+        train, test = samples.take(fold.train_indices), samples.take(fold.test_indices)
+        scaler = MinMaxScaler().fit(train.values)
+        model = fit(
+            SPACE, Samples(train.points, scaler.transform(train.values)), penalty=penalty
+        ).model
+        assert torch.equal(fold.scaler.scale, scaler.scale)
+        torch.testing.assert_close(
+            scaler.transform(fold.result.model(test.points)), model(test.points)
+        )
+        errors.append(model(test.points) - scaler.transform(test.values))
+    assert validation.metrics["scaled_mse"] == pytest.approx(
+        torch.cat(errors).square().mean().item()
+    )
+    assert template.scale is None
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3])
+@pytest.mark.parametrize("cv", [KFold(5, seed=0), LeaveOneOut()])
+def test_the_true_degree_wins(noise, cv):
+    points = sample(SPACE, 200, seed=0)
+    values = random_model(SPACE)(points).detach().numpy() + np.random.default_rng(0).normal(
+        0, noise, (200, 2)
+    )
+    search = select_degree(SPACE, Samples(points, values), degrees=[6, 5, 4, 3, 2, 1], cv=cv)
+    assert (search.best_degree, search.best_space) == (3, SPACE)
+    assert [candidate.degree for candidate in search.candidates] == [6, 5, 4, 3, 2, 1]
+
+
+def test_unseeded_folds_are_the_same_for_every_degree():
+    space = BezierSpace.simploid((1, 1), degree=1)
+    search = select_degree(space, noisy_samples(space, 60), degrees=[(1, 2), 2], cv=KFold(3))
+    first, second = (
+        [f.test_indices.tolist() for f in c.validation.folds] for c in search.candidates
+    )
+    assert first == second
+
+
+def test_a_scaler_stops_a_large_output_from_deciding_alone():
+    x, space = np.linspace(0, 1, 60), BezierSpace.simplex(1, degree=1)
+    noise = (-1.0) ** np.arange(60)
+    samples = Samples(line(x), np.column_stack([1e6 * (x + 0.01 * noise), (x - 0.5) ** 4]))
+    assert select_degree(space, samples, degrees=[1, 4]).best_degree == 1
+    assert select_degree(space, samples, degrees=[1, 4], scaler=StdScaler()).best_degree == 4
+
+
+def test_a_failed_degree_cannot_win_even_with_the_least_error():
+    samples = Samples(line([0, 0.5, 1] * 10), [0, 1, 0] * 10)
+    search = select_degree(BezierSpace.simplex(1, degree=1), samples, degrees=[1, 3])
+    low, high = (candidate.validation for candidate in search.candidates)
+    assert high.metrics["pooled_mse"] < low.metrics["pooled_mse"]
+    assert search.best_degree == 1
+    hopeless = select_degree(BezierSpace.simplex(1, degree=1), samples, degrees=[3, 4])
+    assert not hopeless.success
+    with pytest.raises(ConvergenceError, match="every degree failed"):
+        _ = hopeless.best_space
+
+
+def test_degree_five_is_undetermined_on_the_catalyst_plate(shared):
+    table = np.loadtxt(shared / "data" / "mixtures" / "oer_plate_3496.csv", delimiter=",")
+    space, samples = BezierSpace.simplex(5, degree=5), Samples(table[:, :6], table[:, 6])
+    with pytest.warns(ConvergenceWarning, match="246 of 252"):
+        assert fit(space, samples).rank == 246
+    for cv in KFold(5, seed=0), LeaveOneOut():
+        search = select_degree(space, samples, degrees=range(1, 6), cv=cv)
+        assert "246 of 252" in search.candidates[4].validation.message
+        assert search.best_degree == 4

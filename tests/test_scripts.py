@@ -3,6 +3,8 @@ import re
 import subprocess
 import sys
 
+import numpy as np
+
 from tests.conftest import ROOT
 
 
@@ -26,3 +28,12 @@ def test_the_memory_benchmark_reports_both_methods(tmp_path):
     assert (dense["chunk_size"], chunked["chunk_size"]) == (None, 8)
     assert dense["selection"] == chunked["selection"]
     assert 0 < chunked["rss_before_bytes"] <= chunked["peak_rss_bytes"]
+
+
+def test_the_guide_s_stored_metrics_are_current(tmp_path):
+    run("generate_guide_figures.py", "--output", tmp_path)
+    stored = ROOT / "docs" / "figures"
+    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in stored.iterdir()}
+    new, old = (json.loads((folder / "metrics.json").read_text()) for folder in (tmp_path, stored))
+    for name, value in old.items():
+        np.testing.assert_allclose(new[name], value)

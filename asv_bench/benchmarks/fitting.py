@@ -1,5 +1,5 @@
 from bsfnum import Samples, fit
-from bsfnum.model_selection import KFold, cross_validate
+from bsfnum.model_selection import KFold, LeaveOneOut, cross_validate, select_degree
 from bsfnum.sampling import sample
 
 from .common import SPACE, Call, random_committee
@@ -29,3 +29,15 @@ class CrossValidate(Fit):
     def prepare(self, rows):
         samples = samples_on(SPACE, rows)
         return lambda: cross_validate(SPACE, samples, cv=KFold(10, seed=0))
+
+
+class CrossValidateLeavingOneOut(Fit):
+    def prepare(self, rows):
+        samples = samples_on(SPACE, rows)
+        return lambda: cross_validate(SPACE, samples, cv=LeaveOneOut())
+
+
+class SelectDegree(Call):
+    def prepare(self):
+        samples = samples_on(SPACE, 20_000)
+        return lambda: select_degree(SPACE, samples, degrees=range(1, 7), cv=KFold(10, seed=0))

@@ -15,12 +15,11 @@ from scipy.linalg import lapack
 from bsfnum._inputs import require_memory
 from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum.bezier.problem import Problem, Solution
+from bsfnum.bezier.problem import EPSILON, Problem, Solution
 from bsfnum.bezier.results import FitDiagnostics, MatrixDiagnostics
 
 _BLOCK_VALUES = 1 << 16  # a block of this size stays in cache while it is factored
 _FEW_ROWS = 100
-EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Rows(NamedTuple):
@@ -31,6 +30,10 @@ class Rows(NamedTuple):
     residual: float
     weight: float
     size: int  # how many rows it stands for
+
+    def squared_error(self, coefficients: Floats) -> float:
+        errors = self.matrix @ coefficients - self.target
+        return float(np.einsum("ij,ij->", errors, errors)) + self.residual
 
 
 def merge(parts: Sequence[Rows]) -> Rows:
@@ -89,7 +92,15 @@ class DenseSolver:
         """Give the (rows, controls) basis values of some samples."""
         problem = self.problem
         points, cells = problem.points.take(rows, axis=0), problem.cells[rows]
-        return bernstein.local_basis(problem.space.tables, points, cells)
+        tables = problem.space.tables
+        local = bernstein.local_basis(tables, points, cells)
+        if problem.space.n_cells == 1:
+            return local
+        design = np.zeros((len(rows), problem.space.n_controls), order="F")
+        sizes = tables.offsets[cells + 1] - tables.offsets[cells]
+        row, function = np.nonzero(np.arange(tables.largest) < sizes[:, None])
+        design[row, tables.controls[tables.offsets[cells[row]] + function]] = local[row, function]
+        return design
 
     def compress(self, rows: Ints) -> Rows:
         """Reduce some of the samples to a triangle."""
@@ -105,11 +116,12 @@ class DenseSolver:
             total = merge([total, Rows(matrix, target, 0.0, weights.sum(), len(part))])
         return total
 
-    def solve(self, data: Rows) -> Solution:
+    def solve(self, data: Rows, center: Floats | None = None) -> Solution:
         free, coefficients = self.problem.free, self.problem.pinned.copy()
         root = math.sqrt(data.weight)
         matrix = np.concatenate([data.matrix / root, self.penalty.matrix])
-        target = np.concatenate([data.target / root, self.penalty.target])
+        pull = self.problem.penalty_target(self.penalty.matrix, center)
+        target = np.concatenate([data.target / root, pull])
         if len(free) < len(coefficients):
             matrix, target = matrix[:, free], target - matrix @ coefficients
         shape = data.size + self.penalty.size, len(free)
@@ -122,22 +134,23 @@ class DenseSolver:
         if self.penalty.size:
             values = scipy.linalg.svdvals(matrix[: len(data.matrix)], check_finite=False)
             alone = matrix_diagnostics(values, (data.size, len(free)))
-        errors = data.matrix @ coefficients - data.target
-        loss = (float(np.einsum("ij,ij->", errors, errors)) + data.residual) / float(data.weight)
-        return Solution(coefficients, loss, FitDiagnostics("dense", alone, system))
+        loss = data.squared_error(coefficients) / float(data.weight)
+        return Solution(coefficients, loss, FitDiagnostics("dense", alone, system), center)
 
     def solve_all(self) -> Solution:
         return self.solve(self.compress(np.arange(len(self.problem.points))))
 
-    def solve_without(self, folds: Sequence[Ints]) -> Iterator[Solution]:
+    def solve_without(
+        self, folds: Sequence[Ints], centers: Sequence[Floats | None]
+    ) -> Iterator[Solution]:
         """Solve once without each of the folds, which must partition the rows."""
 
-        def descend(inside: list[Rows], outside: Rows) -> Iterator[Solution]:
+        def remainders(inside: list[Rows], outside: Rows) -> Iterator[Rows]:
             if len(inside) == 1:
-                yield self.solve(outside)
+                yield outside
                 return
             left, right = inside[: len(inside) // 2], inside[len(inside) // 2 :]
-            yield from descend(left, merge([outside, *right]))
-            yield from descend(right, merge([outside, *left]))
+            yield from remainders(left, merge([outside, *right]))
+            yield from remainders(right, merge([outside, *left]))
 
-        return descend([self.compress(rows) for rows in folds], self.nothing)
+        return map(self.solve, remainders([*map(self.compress, folds)], self.nothing), centers)

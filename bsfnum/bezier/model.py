@@ -43,3 +43,8 @@ class BezierModel(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.space}, n_outputs={self.n_outputs}"
+
+
+def is_plain(model: object) -> bool:
+    """Tell whether `model` is a `BezierModel` that its space and coefficients fully describe."""
+    return isinstance(model, BezierModel) and type(model).forward is BezierModel.forward

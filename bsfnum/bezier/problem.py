@@ -1,7 +1,7 @@
 """A checked least-squares problem, as the solvers see it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -9,12 +9,14 @@ import torch
 
 from bsfnum._inputs import require_finite, require_type, to_numpy
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats, Ints, doubles
+from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import FitDiagnostics, FitResult
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Samples
+
+EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Solution(NamedTuple):
@@ -23,11 +25,12 @@ class Solution(NamedTuple):
     coefficients: Floats  # (controls, outputs), fixed rows included
     data_loss: float
     diagnostics: FitDiagnostics
+    center: Floats | None = None  # what the ridge shrinks towards, if not zero
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Float64 copies or views of everything that a fit needs."""
+    """Float64 copies of everything that a fit needs."""
 
     space: BezierSpace
     points: Floats
@@ -64,9 +67,9 @@ class Problem:
             pinned[rows], free = values, np.delete(free, rows)
         return cls(
             space=space,
-            points=doubles(to_numpy(samples.points.parameters)),
-            cells=to_numpy(samples.points.cell_ids),
-            values=doubles(to_numpy(samples.values)),
+            points=np.array(to_numpy(samples.points.parameters), np.float64, order="C"),
+            cells=to_numpy(samples.points.cell_ids).copy(),
+            values=np.array(to_numpy(samples.values), np.float64, order="C"),
             weights=weights / weights.max(),
             penalty=penalty,
             smoothing=penalty.smoothness_rows(space) if penalty.smoothness else None,
@@ -81,13 +84,20 @@ class Problem:
         predicted = bernstein.predict(tables, points, cells, coefficients[None], threads)[0]
         return np.asarray(np.square(predicted - self.values[rows]))
 
+    def penalty_target(self, rows: Any, center: Floats | None) -> Floats:
+        """Give the right-hand side that makes penalty rows act on `coefficients - center`."""
+        if center is None or not self.penalty.ridge:
+            return np.zeros((rows.shape[0], self.pinned.shape[1]))
+        return np.outer(rows.sum(axis=1), center)
+
     def result(self, solution: Solution) -> FitResult:
-        coefficients, loss, diagnostics = solution
+        coefficients, loss, diagnostics, center = solution
         if not np.isfinite(coefficients).all():
             raise ValueError("values are too large: the fit overflows float64; rescale them")
         ridge = smoothness = 0.0
         if self.penalty.ridge:
-            ridge = self.penalty.ridge * float(np.square(coefficients).sum())
+            offsets = coefficients if center is None else coefficients - center
+            ridge = self.penalty.ridge * float(np.square(offsets).sum())
         if self.smoothing is not None:
             smoothness = float(np.square(self.smoothing @ coefficients).sum())
         metrics = {
@@ -97,13 +107,27 @@ class Problem:
             "smoothness_penalty": smoothness,
             "objective": loss + ridge + smoothness,
         }
-        status, message = "solved", "every free control point is determined"
-        if diagnostics.system.rank != len(self.free):
-            status = "rank_deficient"
-            message = (
-                f"the data and penalty determine only {diagnostics.system.rank} of "
-                f"{len(self.free)} free control points, so this is the minimum-norm model; "
-                "add observations at new points, lower the degree, or add a QuadraticPenalty"
-            )
         model = BezierModel(self.space, coefficients)
-        return FitResult(model, metrics, diagnostics, status, message)
+        return FitResult(model, metrics, diagnostics, *_outcome(diagnostics))
+
+
+def _outcome(diagnostics: FitDiagnostics) -> tuple[str, str]:
+    """Give a fit's status and message."""
+    system = diagnostics.system
+    cure = "add observations at new points, lower the degree, or add a QuadraticPenalty"
+    stopped = f"the sparse solver stopped unconverged after {diagnostics.iterations} iterations"
+    if system.rank not in (None, system.shape[1]) or system.condition_number == np.inf:
+        count = "some" if system.rank is None else system.rank
+        model = "so this is the minimum-norm model" if diagnostics.converged else f"and {stopped}"
+        return "rank_deficient", (
+            f"the data and penalty determine only {count} of {system.shape[1]} free control "
+            f"points, {model}; {cure}"
+        )
+    if not diagnostics.converged:
+        return "not_converged", f"{stopped}; raise SparseLeastSquares(max_iter=), or {cure}"
+    if system.rank is None:
+        return "rank_unknown", (
+            "the rank is unknown: the solver converged, but too many cells have too few samples to "
+            f"show that every control point is determined; use DenseLeastSquares(), or {cure}"
+        )
+    return "solved", "every free control point is determined"

@@ -1,5 +1,6 @@
 """What a fit reports."""
 
+import sys
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,13 +19,17 @@ class ConvergenceError(RuntimeError):
 class MatrixDiagnostics:
     """The numerical rank and 2-norm condition number of a matrix, or None where unknown.
 
-    Singular values below `eps * max(shape)` times the largest count as zero, and the condition
-    number is then infinite.
+    Singular values below `cutoff`, eps * max(shape), times the largest count as zero, and the
+    condition number is then infinite.
     """
 
     shape: tuple[int, int]
     rank: int | None
     condition_number: float | None
+
+    @property
+    def cutoff(self) -> float:
+        return sys.float_info.epsilon * max(self.shape)
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,14 @@ class FitDiagnostics:
     Attributes:
         data: The weighted design matrix alone.
         system: That matrix with the penalty's rows under it.
+        iterations: The most that any output took, for the sparse solver.
     """
 
     solver: str
     data: MatrixDiagnostics
     system: MatrixDiagnostics
+    iterations: int | None = None
+    converged: bool = True
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,8 @@ class FitResult:
         metrics: `data_loss` is the weighted mean over rows of the squared error summed over
             outputs, and `data_mse` is that divided by the number of outputs. `objective` adds
             `ridge_penalty` and `smoothness_penalty` to `data_loss`.
-        status: "solved", or what went wrong; `message` then names the cure.
+        status: "solved", "rank_deficient", "not_converged" or "rank_unknown". Only the first is a
+            success; for the others `message` names the cure.
     """
 
     model: BezierModel

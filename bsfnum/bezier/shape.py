@@ -116,12 +116,25 @@ class Shape:
             pairs.append(raised[:, ends].reshape(-1, 2))
         return np.concatenate(pairs)
 
-    def position(self, index: Iterable[Any]) -> int:
-        """Find a multi-index, given flat or as one tuple for each factor."""
+    def break_sticks(self, shares: Floats) -> Floats:
+        """Give (rows, width) points, where each break keeps a share of what its factor has left."""
+        rows, breaks = np.empty((len(shares), self.width)), iter(shares.T)
+        for factor in self.factors:
+            left = np.ones(len(shares))
+            for axis in range(factor.start, factor.stop - 1):
+                rest = left * next(breaks)
+                rows[:, axis], left = left - rest, rest
+            rows[:, factor.stop - 1] = left
+        return rows
+
+    def position(self, index: Iterable[Any], order: Ints) -> int:
+        """Find a multi-index, flat or one tuple a factor, whose entry `order[a]` is for axis a."""
         flat = [k for part in index for k in (part if np.ndim(part) else [part])]
         flat = [as_count(k, f"each entry of control index {index}", minimum=0) for k in flat]
-        if len(flat) == self.width and len(hit := np.flatnonzero((self.indices == flat).all(1))):
-            return int(hit[0])
+        if len(flat) == self.width > order.max():
+            same = (self.indices == np.array(flat)[order]) | (order < 0)
+            for row in np.flatnonzero(same.all(axis=1)):
+                return int(row)
         degree = self.degrees[0] if len(self.degrees) == 1 else self.degrees
         raise ValueError(
             f"control index {index} is not in a cell of degree {degree}: it needs {self.width} "

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from bsfnum._inputs import as_count, first_row, require_finite
 from bsfnum._kernels.bernstein import Tables
-from bsfnum._kernels.runtime import Ints
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier.gluing import Mesh, as_labels, coordinate_order, glue
 from bsfnum.bezier.shape import Shape, as_degrees
-from bsfnum.points import unpack
+from bsfnum.points import Points, as_parameters, unpack
 
 # A hair over 1e-6, so that a row exactly 1e-6 off passes however it was rounded.
 ROW_TOLERANCE = 1.0001e-6
@@ -30,6 +32,7 @@ class BezierSpace:
     shapes: tuple[Shape, ...]
     cell_shapes: Ints  # (cells,): each cell's entry in `shapes`
     controls: Ints  # the control point of each basis function, cell after cell
+    mesh: Mesh | None = None  # for a glued space
 
     @classmethod
     def simplex(cls, dimension: int, degree: int) -> "BezierSpace":
@@ -45,13 +48,47 @@ class BezierSpace:
         shape = Shape(factors, as_degrees(degree, len(factors)))
         return cls((shape,), np.zeros(1, np.int64), np.arange(shape.n_controls))
 
+    @classmethod
+    def glued(cls, cells: Iterable[Any], degree: int | Sequence[int]) -> "BezierSpace":
+        """Make the continuous space on cells that share faces.
+
+        Args:
+            cells: Each cell's vertex labels, integers or strings: a flat list for a simplex, or a
+                nested one with an axis for each factor, such as [[a, b], [d, c]] for a square. They
+                get the IDs 0, 1, ..., and their faces follow.
+            degree: At least 1. One for each factor is allowed where shared edges agree.
+        """
+        return cls(*glue(cells, degree))
+
+    def with_degree(self, degree: int | Sequence[int]) -> "BezierSpace":
+        """Make the space of another degree on the same cells, with the same cell IDs."""
+        if self.mesh is None:
+            return self.simploid(self.shapes[0].dimensions, degree)
+        return self.glued(map(self.vertices, range(self.n_given)), degree)
+
+    @property
+    def degree(self) -> int | tuple[int, ...]:
+        """The degree, or one for each factor where they differ."""
+        degrees = self.shapes[0].degrees
+        return degrees[0] if len(set(degrees)) == 1 else degrees
+
     @cached_property
     def n_controls(self) -> int:
         return int(self.controls.max()) + 1
 
     @property
     def n_cells(self) -> int:
+        """The number of cell IDs: the given cells, and the faces of glued ones."""
         return len(self.cell_shapes)
+
+    @property
+    def n_given(self) -> int:
+        return 1 if self.mesh is None else self.mesh.n_given
+
+    @property
+    def main_cells(self) -> Ints:
+        """The IDs of the cells that are not a face of another."""
+        return np.zeros(1, np.int64) if self.mesh is None else self.mesh.main_cells
 
     @cached_property
     def width(self) -> int:
@@ -74,28 +111,90 @@ class BezierSpace:
 
     def __repr__(self) -> str:
         shape = self.shapes[0]
+        if self.mesh is not None:
+            return f"BezierSpace.glued(<{self.n_given} cells>, degree={self.degree})"
         if len(shape.dimensions) == 1:
             return f"BezierSpace.simplex({shape.dimensions[0]}, degree={shape.degrees[0]})"
         return f"BezierSpace.simploid({shape.dimensions}, degree={shape.degrees})"
 
-    def control_index(self, index: Iterable[Any], *, cell: int = 0) -> int:
-        """Find the coefficient row of a multi-index, such as (2, 1, 0), in one cell."""
-        if as_count(cell, "cell", minimum=0) >= self.n_cells:
-            raise ValueError(f"cell {cell} is not among this space's {self.n_cells} cell(s)")
-        local = self.shapes[self.cell_shapes[cell]].position(index)
-        return int(self.controls[self.tables.offsets[cell] + local])
+    def cell_id(self, cell: Any) -> int:
+        """Find a cell or face by its vertex labels, in any order. A bare integer is an ID."""
+        if isinstance(cell, str | set | frozenset) or np.ndim(cell):
+            return self._labelled().find(list(cell) if isinstance(cell, set | frozenset) else cell)
+        number = as_count(cell, "cell", minimum=0)
+        if number >= self.n_cells:
+            raise ValueError(f"cell {number} is not among this space's {self.n_cells} cell(s)")
+        return number
+
+    def vertices(self, cell: Any) -> list[Any]:
+        """Give the labels of a glued cell or face, nested and ordered as its coordinates are."""
+        number, mesh = self.cell_id(cell), self._labelled()
+        sizes = [d + 1 for d in self.shapes[self.cell_shapes[number]].dimensions]
+        labels: list[Any] = mesh.labels[mesh.vertices_of(number)].reshape(sizes).tolist()
+        return labels
+
+    def _labelled(self) -> Mesh:
+        if self.mesh is None:
+            raise ValueError(f"{self} has no vertex labels; build it with BezierSpace.glued")
+        return self.mesh
+
+    def place(self, cell: Any, parameters: Any) -> Points:
+        """Make `Points` in one cell from rows of its own width.
+
+        If `cell` is labels, the coordinates follow their order; for an ID, that of `vertices`.
+        """
+        number, rows = self.cell_id(cell), as_parameters(parameters, "parameters")
+        labelled = isinstance(cell, str) or bool(np.ndim(cell))
+        labels = as_labels(cell, "a cell's labels") if labelled else None
+        own = self.shapes[self.cell_shapes[number]].width
+        width = own if labels is None else sum(labels.shape)
+        rows = rows if len(rows) else rows.reshape(0, width)
+        if rows.shape[1] != width and (labelled or rows.shape[1] != self.width):
+            raise ValueError(f"rows in cell {cell} have width {rows.shape[1]}, but need {width}")
+        if labels is not None:
+            order = coordinate_order(labels, np.array(self.vertices(number), object))
+            rows = pad(rows, (0, 1), value=1.0)[:, order] if rows.shape[1] > 1 else rows
+        return Points(pad(rows, (0, self.width - rows.shape[1])), number)
+
+    def repeat(self, rows: Floats, cells: Ints) -> Points:
+        """Put the same unpadded rows in each of some cells of one shape."""
+        padded = np.pad(rows, ((0, 0), (0, self.width - rows.shape[1])))
+        return Points(torch.from_numpy(np.tile(padded, (len(cells), 1))), cells.repeat(len(rows)))
+
+    def control_index(self, index: Iterable[Any], *, cell: Any = 0) -> int:
+        """Find the coefficient row of a multi-index, such as (2, 1, 0), in one cell.
+
+        The entries follow the cell's coordinates, as in `place`.
+        """
+        number = self.cell_id(cell)
+        shape = self.shapes[self.cell_shapes[number]]
+        if np.ndim(cell):
+            labels = as_labels(cell, "a cell's labels")
+            order = coordinate_order(labels, np.array(self.vertices(number), object))
+            local = shape.position(index, order)
+        else:
+            local = shape.position(index, np.arange(shape.width))
+        return int(self.controls[self.tables.offsets[number] + local])
 
     def adjacency(self) -> Tensor:
         """Give the control net as (edges, 2) pairs of coefficient rows."""
-        pairs = [net[:, shape.edges()].reshape(-1, 2) for shape, _, net in self.groups()]
-        return torch.from_numpy(np.unique(np.sort(np.concatenate(pairs), axis=1), axis=0))
+        pairs = [
+            self.controls_of(cells)[:, shape.edges()].reshape(-1, 2)
+            for shape, cells in self.by_shape(self.main_cells)
+        ]
+        low, high = np.sort(np.concatenate(pairs), axis=1).T
+        codes = np.unique(low * self.n_controls + high)
+        return torch.from_numpy(np.column_stack(np.divmod(codes, self.n_controls)))
 
-    def groups(self) -> Iterator[tuple[Shape, Ints, Ints]]:
-        """Yield each shape, its cells, and their (cells, functions) control points."""
-        for kind, shape in enumerate(self.shapes):
-            cells = np.flatnonzero(self.cell_shapes == kind)
-            slots = self.tables.offsets[cells, None] + np.arange(shape.n_controls)
-            yield shape, cells, self.controls[slots]
+    def by_shape(self, cells: Ints) -> Iterator[tuple[Shape, Ints]]:
+        """Group some cell IDs by their shape."""
+        for kind in np.unique(self.cell_shapes[cells]):
+            yield self.shapes[kind], cells[self.cell_shapes[cells] == kind]
+
+    def controls_of(self, cells: Ints) -> Ints:
+        """Give the (cells, functions) control points of cells of one shape."""
+        functions = np.arange(self.shapes[self.cell_shapes[cells[0]]].n_controls)
+        return self.controls[self.tables.offsets[cells, None] + functions]
 
     @cached_property
     def tables(self) -> Tables:

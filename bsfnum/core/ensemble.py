@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from bsfnum.bezier.evaluation import evaluate
-from bsfnum.bezier.model import BezierModel
+from bsfnum.bezier.model import BezierModel, is_plain
 from bsfnum.bezier.space import BezierSpace
 
 
@@ -27,7 +27,7 @@ class Ensemble(nn.Module):
         first = members[0]
         for number, model in enumerate(members):
             # Members are evaluated together from their coefficients, bypassing `forward`.
-            if not isinstance(model, BezierModel) or type(model).forward is not BezierModel.forward:
+            if not is_plain(model):
                 raise TypeError(
                     f"member {number} is a {type(model).__name__}, not a plain BezierModel; "
                     "after fit, pass its .model"
@@ -35,7 +35,7 @@ class Ensemble(nn.Module):
             if not model.space.compatible(first.space):
                 raise ValueError(
                     f"member {number} is on {model.space}, which is not compatible with member "
-                    f"0's {first.space}; bring all members into one common space"
+                    f"0's {first.space}; refit it, or match degrees with elevate_degree"
                 )
             if model.n_outputs != first.n_outputs:
                 raise ValueError(

@@ -1,0 +1,73 @@
+"""Archives of JSON and `.npy` members, written atomically and read without unpickling."""
+
+import io
+import json
+import os
+import shutil
+import uuid
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import psutil
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """Give a file that takes the place of `path` only once it is whole and on disk."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
+    temporary = target.with_name(f".bsfnum-{uuid.uuid4().hex}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_archive(path: PathLike, members: Mapping[str, Any]) -> None:
+    """Write members whose names end in `.json` or `.npy`."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, value in members.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                if name.endswith(".npy"):
+                    np.save(member, value, allow_pickle=False)
+                else:
+                    member.write(json.dumps(value, allow_nan=False).encode())
+
+
+@contextmanager
+def reading_archive(path: PathLike, kind: str) -> Iterator[dict[str, Any]]:
+    """Give an archive's members. Any failure to read or interpret them raises RuntimeError."""
+    with Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                wanted = [m for m in archive.infolist() if m.filename.endswith((".json", ".npy"))]
+                if (
+                    2 * sum(member.file_size for member in wanted)
+                    > psutil.virtual_memory().available
+                ):
+                    raise ValueError("it would not fit in memory")
+                members = {m.filename: _decode(m.filename, archive.read(m)) for m in wanted}
+            yield members
+        # Damaged bytes surface as many types, from zipfile, zlib, json and NumPy.
+        except Exception as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise RuntimeError(f"{path} is damaged, or is not {kind}: {cause}") from error
+
+
+def _decode(name: str, data: bytes) -> Any:
+    if name.endswith(".npy"):
+        return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    return json.loads(data)

@@ -1,0 +1,188 @@
+"""Sparse least squares for glued spaces, by LSMR (Fong and Saunders 2011).
+
+Each cell's samples are first reduced by QR to at most one row for each of its basis functions, so
+an iteration costs the same however many samples there are.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import LinearOperator, lsmr
+
+from bsfnum._inputs import require_memory
+from bsfnum._kernels import bernstein
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier import identifiability
+from bsfnum.bezier.identifiability import Verdict
+from bsfnum.bezier.problem import EPSILON, Problem, Solution
+from bsfnum.bezier.results import FitDiagnostics, MatrixDiagnostics
+
+_TOLERANCE = 1e-15
+_CONVERGED = (0, 1, 2, 4, 5)  # LSMR's stop codes for a solution within tolerance
+
+
+def _scatter(matrices: Floats, controls: Ints, n_controls: int) -> csr_array:
+    """Stack (cells, rows, functions) matrices, whose columns are (cells, functions) `controls`."""
+    columns = np.broadcast_to(controls[:, None], matrices.shape).flatten()
+    starts = np.arange(0, matrices.size + 1, matrices.shape[2])
+    return csr_array((matrices.flatten(), columns, starts), (len(starts) - 1, n_controls))
+
+
+class SparseSolver:
+    """Solves one problem on any subset of its rows."""
+
+    def __init__(self, problem: Problem, max_iter: int) -> None:
+        self.problem, self.max_iter = problem, max_iter
+        space, tables = problem.space, problem.space.tables
+        require_memory(
+            12 * len(space.main_cells) * tables.largest**2
+            + 4 * len(problem.cells) * tables.largest,
+            f"fitting {space.n_controls:,} control points",
+            "the space is too large, so lower the degree",
+        )
+        rows = [csr_array((0, space.n_controls))]
+        if problem.penalty.ridge:
+            rows.append(scipy.sparse.eye_array(space.n_controls) * math.sqrt(problem.penalty.ridge))
+        if problem.smoothing is not None:
+            rows.append(problem.smoothing)
+        self.penalty = scipy.sparse.vstack(rows, format="csr")
+
+    def _compress(self, rows: Ints) -> tuple[list[tuple[Floats, Ints]], Floats]:
+        """Give stacks of per-cell triangles with their controls, and all their targets."""
+        problem, space = self.problem, self.problem.space
+        rows = rows[np.argsort(problem.cells[rows], kind="stable")]
+        cells, starts, counts = np.unique(
+            problem.cells[rows], return_index=True, return_counts=True
+        )
+        roots = np.sqrt(problem.weights / problem.weights[rows].sum())
+        kinds = counts * len(space.shapes) + space.cell_shapes[cells]
+        order = np.argsort(kinds, kind="stable")
+        blocks, targets = [], []
+        # Cells with one shape and one number of samples are factored in a single call.
+        for group in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
+            size = space.shapes[space.cell_shapes[cells[group[0]]]].n_controls
+            chosen = rows[starts[group, None] + np.arange(counts[group[0]])]
+            flat, scales = chosen.ravel(), roots[chosen][..., None]
+            basis = bernstein.local_basis(space.tables, problem.points[flat], problem.cells[flat])
+            q, r = np.linalg.qr(basis[:, :size].reshape(*chosen.shape, size) * scales)
+            blocks.append((r, space.controls_of(cells[group])))
+            target = q.mT @ (problem.values[chosen] * scales)
+            targets.append(target.reshape(-1, target.shape[2]))
+        return blocks, np.concatenate(targets)
+
+    def _judge(self, blocks: list[tuple[Floats, Ints]], data: csr_array, height: int) -> Verdict:
+        problem, free = self.problem, self.problem.free
+        norm = math.sqrt(abs(data).sum(axis=0).max() * abs(data).sum(axis=1).max())
+        cutoff = EPSILON * max(height, len(free)) * norm
+        unknown = np.zeros(problem.space.n_controls, bool)
+        unknown[free] = True
+        if math.sqrt(problem.penalty.ridge) > cutoff:
+            return Verdict(len(free), False, [])
+        if problem.smoothing is not None and math.sqrt(problem.penalty.smoothness) > cutoff:
+            anchored = ~unknown | (abs(data).sum(axis=0) > cutoff)
+            return identifiability.judge_smoothed(problem.smoothing, anchored, len(free))
+        unknown = identifiability.certify_cells(blocks, unknown, norm)
+        return identifiability.judge_islands(data, np.flatnonzero(unknown), len(free), cutoff)
+
+    def _preconditioner(self, matrix: csr_array, free: Ints) -> csr_array:
+        """Give M such that the solution is M.T @ y, and `matrix @ M.T` is well conditioned.
+
+        It whitens each main cell's free columns on their own (additive Schwarz). Their inner
+        products only steer the iteration, so rounding in them does not reach the solution.
+        """
+        space = self.problem.space
+        products = csr_array(matrix.T @ matrix)
+        products.sort_indices()
+        squares, scales = products.diagonal(), np.zeros(space.n_controls)
+        active = free[squares[free] > 0]
+        scales[active] = squares[active] ** -0.5
+        blocks = []
+        for _, cells in space.by_shape(space.main_cells):
+            controls = space.controls_of(cells)
+            left, right = np.broadcast_arrays(controls[:, :, None], controls[:, None])
+            gram = products[left.ravel(), right.ravel()].reshape(left.shape)
+            gram = gram * scales[left] * scales[right] + 1e-10 * np.eye(controls.shape[1])
+            whitening = np.tril(np.linalg.inv(np.linalg.cholesky(gram))) * scales[right]
+            blocks.append(_scatter(whitening, controls, space.n_controls))
+        stacked = scipy.sparse.vstack(blocks, format="csr")
+        stacked.eliminate_zeros()
+        return stacked
+
+    def _iterate(
+        self, matrix: csr_array, target: Floats, verdict: Verdict
+    ) -> tuple[Floats, int, bool]:
+        """Give the minimum-norm solution, the most iterations used, and whether all converged."""
+        free = self.problem.free
+        if verdict.rank is None:
+            # Unpreconditioned, LSMR tends to the minimum norm if it stops short of rounding noise.
+            mixer = scipy.sparse.eye_array(matrix.shape[1], format="csr")[free]
+            tolerance = 1000 * _TOLERANCE
+        else:
+            # Hold one control point at zero for each null vector, and project those out after.
+            held = [
+                controls[scipy.linalg.qr(null, mode="r", pivoting=True)[1][: len(null)]]
+                for controls, null in verdict.null_spaces
+            ]
+            free = np.setdiff1d(free, np.concatenate(held)) if held else free
+            mixer, tolerance = self._preconditioner(matrix, free), _TOLERANCE
+        spread, transposed = mixer.T, matrix.T
+        operator = LinearOperator(
+            (matrix.shape[0], mixer.shape[0]),
+            matvec=lambda y: matrix @ (spread @ y),
+            rmatvec=lambda r: mixer @ (transposed @ r),
+            dtype=np.float64,
+        )
+        steps, iterations, converged = np.zeros_like(self.problem.pinned), 0, True
+        for output, column in enumerate(target.T):
+            size = np.abs(column).max()  # LSMR squares its right-hand side
+            if size and len(free):
+                limits = {"atol": tolerance, "btol": tolerance, "conlim": 0}
+                y, code, count, *_ = lsmr(operator, column / size, maxiter=self.max_iter, **limits)
+                steps[:, output] = spread @ y * size
+                iterations, converged = max(iterations, count), converged and code in _CONVERGED
+        for controls, null in verdict.null_spaces:
+            steps[controls] -= null.T @ (null @ steps[controls])
+        return steps, iterations, converged
+
+    def solve(self, rows: Ints, center: Floats | None = None) -> Solution:
+        problem, free = self.problem, self.problem.free
+        rows = rows[problem.weights[rows] > 0]
+        blocks, values = self._compress(rows)
+        pieces = [_scatter(*block, problem.space.n_controls) for block in blocks]
+        data = scipy.sparse.vstack(pieces, format="csr")
+        data.eliminate_zeros()
+        verdict = self._judge(blocks, data, len(rows) + self.penalty.shape[0])
+
+        matrix = scipy.sparse.vstack([data, self.penalty], format="csr")
+        target = np.concatenate([values, problem.penalty_target(self.penalty, center)])
+        steps, iterations, converged = self._iterate(
+            matrix, target - matrix @ problem.pinned, verdict
+        )
+        coefficients, weights = problem.pinned + steps, problem.weights[rows]
+        loss = weights @ problem.squared_errors(coefficients, rows).sum(axis=1) / weights.sum()
+        alone = None if self.penalty.shape[0] else verdict.rank
+        condition = math.inf if verdict.deficient else None
+        diagnostics = FitDiagnostics(
+            solver="sparse",
+            data=MatrixDiagnostics((len(rows), len(free)), alone, None),
+            system=MatrixDiagnostics(
+                (len(rows) + self.penalty.shape[0], len(free)), verdict.rank, condition
+            ),
+            iterations=iterations,
+            converged=converged,
+        )
+        return Solution(coefficients, float(loss), diagnostics, center)
+
+    def solve_all(self) -> Solution:
+        return self.solve(np.arange(len(self.problem.points)))
+
+    def solve_without(
+        self, folds: Sequence[Ints], centers: Sequence[Floats | None]
+    ) -> Iterator[Solution]:
+        everything = np.arange(len(self.problem.points))
+        for rows, center in zip(folds, centers, strict=True):
+            yield self.solve(np.delete(everything, rows), center)

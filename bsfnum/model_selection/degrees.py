@@ -1,0 +1,100 @@
+"""Choose a degree by cross-validation."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bsfnum._inputs import require_type, to_numpy
+from bsfnum.bezier.constraints import QuadraticPenalty
+from bsfnum.bezier.problem import Problem
+from bsfnum.bezier.results import ConvergenceError
+from bsfnum.bezier.space import BezierSpace
+from bsfnum.model_selection.folds import Splitter
+from bsfnum.model_selection.validation import CVResult, Plan, run_folds
+from bsfnum.points import Samples
+from bsfnum.preprocessing import Scaler
+from bsfnum.solvers import Solver
+
+_ROUNDING = 1e-14  # errors closer than this, relative to the values, are not told apart
+
+
+@dataclass(frozen=True)
+class DegreeCandidate:
+    """One degree, its space and its evidence."""
+
+    degree: int | tuple[int, ...]
+    space: BezierSpace
+    validation: CVResult
+
+
+@dataclass(frozen=True)
+class DegreeSearchResult:
+    """Every candidate, in the order given. `best_index` is None if all of them failed."""
+
+    candidates: tuple[DegreeCandidate, ...]
+    best_index: int | None
+
+    @property
+    def success(self) -> bool:
+        return self.best_index is not None
+
+    @property
+    def best(self) -> DegreeCandidate:
+        """The winner. Raises `ConvergenceError` if there is none."""
+        if self.best_index is None:
+            first = self.candidates[0]
+            raise ConvergenceError(
+                f"every degree failed; at degree {first.degree}, {first.validation.message}"
+            )
+        return self.candidates[self.best_index]
+
+    @property
+    def best_degree(self) -> int | tuple[int, ...]:
+        return self.best.degree
+
+    @property
+    def best_space(self) -> BezierSpace:
+        return self.best.space
+
+
+def select_degree(
+    space: BezierSpace,
+    samples: Samples,
+    degrees: Iterable[int | Sequence[int]],
+    *,
+    cv: Splitter | None = None,
+    penalty: QuadraticPenalty | None = None,
+    solver: Solver | None = None,
+    scaler: Scaler | None = None,
+) -> DegreeSearchResult:
+    """Cross-validate each degree on the cells of `space`, all on the same folds.
+
+    The lowest `pooled_mse` wins, or with a scaler the lowest `scaled_mse`. A degree with any
+    failed fold cannot win, and among errors equal but for rounding the smallest space does.
+    """
+    require_type(space, BezierSpace, "space")
+    if not isinstance(degrees, Iterable):
+        raise TypeError(f"degrees must list the degrees to try, like range(1, 6), not {degrees!r}")
+    problems = [Problem.checked(space.with_degree(d), samples, penalty, None) for d in degrees]
+    if not problems:
+        raise ValueError("degrees is empty; list at least one degree to try")
+    plan = Plan.drawn(problems[0], cv, scaler)
+    candidates = tuple(
+        DegreeCandidate(problem.space.degree, problem.space, run_folds(problem, plan, solver))
+        for problem in problems
+    )
+    sizes = np.abs(problems[0].values[problems[0].weights > 0]).max(axis=0)
+    if (fitted := plan.scalers[0]) is not None and fitted.scale is not None:
+        sizes = sizes / to_numpy(fitted.scale)
+    metric = "pooled_mse" if scaler is None else "scaled_mse"
+    errors = {
+        index: math.sqrt(candidate.validation.metrics[metric])
+        for index, candidate in enumerate(candidates)
+        if candidate.validation.success
+    }
+    limit = min(errors.values(), default=0) + _ROUNDING * sizes.max()
+    tied = [index for index, error in errors.items() if error <= limit]
+    best = min(tied, key=lambda index: candidates[index].space.n_controls, default=None)
+    return DegreeSearchResult(candidates, best)

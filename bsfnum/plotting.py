@@ -1,0 +1,261 @@
+"""Pictures of models and committees. Each function takes and returns matplotlib axes.
+
+Needs the `plot` extra. Labels are shown as typed: a `$` does not start a formula.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.tri import Triangulation
+from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
+from scipy.spatial import Delaunay
+
+from bsfnum._inputs import as_count, require_type, to_numpy
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier.model import BezierModel
+from bsfnum.bezier.shape import Shape, lattice
+from bsfnum.core.ensemble import Ensemble
+from bsfnum.points import Samples, unpack
+from bsfnum.sampling import sample
+
+Model = BezierModel | Ensemble
+_TRIANGLE = np.array([[0, 0], [1, 0], [0.5, 3**0.5 / 2]])
+_QUERY = "queries"
+_QUERY_STYLES = [("^", "C3"), ("s", "C1"), ("D", "C4"), ("v", "C9")]
+_SURFACE_POINTS = 20_000
+
+
+def plot_curve(
+    model: Model,
+    samples: Samples | None = None,
+    queries: Any = None,
+    *,
+    output: int = 0,
+    resolution: int = 400,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw one output of a model on a line, against x in the rows [1 - x, x].
+
+    A committee shows its members and their mean. `queries` is `Points`, or a mapping from a legend
+    label to `Points`; they are marked at their predictions, with a line down to the axis.
+    """
+    committee = _as_committee(model, [output], dimension=1)
+    x = np.linspace(0, 1, as_count(resolution, "resolution") + 1)
+    members = to_numpy(committee.members(np.column_stack([1 - x, x])))[..., output]
+    ax = ax or plt.subplots(layout="constrained")[1]
+    if isinstance(model, Ensemble):
+        ax.plot(x, members.T, color="C0", alpha=0.35, linewidth=1)[0].set_label("members")
+    ax.plot(x, members.mean(axis=0), "C0", label="mean" if isinstance(model, Ensemble) else "model")
+    if samples is not None:
+        rows, values = _observed(committee, samples)
+        ax.scatter(rows[:, 1], values[:, output], color="black", zorder=3, label="observations")
+    for rows, style in _queries(committee, queries):
+        ax.scatter(rows[:, 1], to_numpy(committee(rows))[:, output], **style)
+        for position in rows[:, 1]:
+            ax.axvline(position, color=style["color"], linewidth=0.7, linestyle=":")
+    ax.set(xlabel="x", ylabel=f"output {output}")
+    _legend(ax)
+    return ax
+
+
+def plot_ternary(
+    model: Model,
+    samples: Samples | None = None,
+    queries: Any = None,
+    *,
+    quantity: Literal["prediction", "disagreement"] = "prediction",
+    output: int | None = None,
+    labels: Sequence[str] = ("t0", "t1", "t2"),
+    resolution: int = 60,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a map over a triangle, whose corners `labels` names, with a colour bar.
+
+    A prediction shows `output`, by default the first. Disagreement is the members' variance in
+    `output`, or by default its mean over outputs, which `query_by_committee` ranks.
+    """
+    committee = _as_committee(model, [output or 0], dimension=2)
+    if quantity not in ("prediction", "disagreement"):
+        raise ValueError(f"quantity must be 'prediction' or 'disagreement', not {quantity!r}")
+    if quantity == "disagreement" and committee.num_members < 2:
+        raise ValueError("disagreement needs an Ensemble of at least two members")
+    _require_labels(labels, 3)
+    rows, triangles = _tessellate(committee.space.shapes[0], as_count(resolution, "resolution"))
+    members = to_numpy(committee.members(rows))
+    if quantity == "prediction":
+        values, colours = members.mean(axis=0)[:, output or 0], "viridis"
+    else:
+        variances = members.var(axis=0)
+        values, colours = (
+            variances.mean(axis=1) if output is None else variances[:, output],
+            "Blues",
+        )
+    ax = ax or plt.subplots(layout="constrained")[1]
+    x, y = (rows @ _TRIANGLE).T
+    image = ax.tripcolor(Triangulation(x, y, triangles), values, shading="gouraud", cmap=colours)
+    ax.figure.colorbar(image, ax=ax, label=quantity, shrink=0.8)
+    ax.fill(*_TRIANGLE.T, fill=False, linewidth=0.8)
+    for corner, label, shift in zip(_TRIANGLE, labels, (-14, -14, 8), strict=True):
+        where: dict[str, Any] = {
+            "xytext": (0, shift),
+            "textcoords": "offset points",
+            "ha": "center",
+        }
+        ax.annotate(str(label), corner, parse_math=False, **where)
+    if samples is not None:
+        x, y = (_observed(committee, samples)[0] @ _TRIANGLE).T
+        ax.scatter(x, y, s=18, color="white", edgecolor="black", zorder=3, label="observations")
+    for rows, style in _queries(committee, queries):
+        ax.scatter(*(rows @ _TRIANGLE).T, **style)
+    ax.set(aspect="equal", xlim=(-0.06, 1.06), ylim=(-0.08, 0.95))
+    ax.set_axis_off()
+    _legend(ax, loc="upper left")
+    return ax
+
+
+def plot_pareto_front(
+    model: Model,
+    samples: Samples | None = None,
+    *,
+    outputs: Sequence[int] | None = None,
+    labels: Sequence[str] | None = None,
+    show_controls: bool = True,
+    resolution: int = 30,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the image of a model in two or three of its outputs, with its control net.
+
+    Cells of dimension one are curves, those of dimension two are surfaces, and a space with higher
+    ones is a cloud of points. A committee shows its mean. Three outputs need 3-D axes.
+    """
+    if outputs is None:
+        outputs = range(min(_as_committee(model, []).coefficients.shape[2], 3))
+    committee, axes = _as_committee(model, outputs), list(outputs)
+    if len(axes) not in (2, 3):
+        raise ValueError(f"a front needs two or three outputs, not {len(axes)}")
+    labels = [f"output {axis}" for axis in axes] if labels is None else labels
+    _require_labels(labels, len(axes))
+    solid = len(axes) == 3
+    if ax is not None and solid != (ax.name == "3d"):
+        raise ValueError(f"{len(axes)} outputs need {len(axes)}-D axes; choose them with outputs=")
+    resolution = as_count(resolution, "resolution")
+    view: Any = ax or plt.figure(layout="constrained").add_subplot(
+        projection="3d" if solid else None
+    )
+    _draw_image(view, committee, axes, resolution)
+    if show_controls:
+        controls = to_numpy(committee.coefficients.mean(dim=0))[:, axes]
+        _draw_lines(
+            view, controls[to_numpy(committee.space.adjacency())], color="0.4", linewidth=0.6
+        )
+        view.plot(*controls.T, "s", color="C1", markersize=4, label="control points")
+    if samples is not None:
+        values = _observed(committee, samples)[1][:, axes]
+        view.plot(*values.T, ".", color="black", markersize=4, label="observations")
+    for name, label in zip("xyz", labels, strict=False):
+        getattr(view, f"set_{name}label")(str(label), parse_math=False)
+    view.autoscale_view()
+    if solid:
+        view.set_box_aspect(None, zoom=0.88)  # or the z label is cut off
+    _legend(view)
+    result: Axes = view
+    return result
+
+
+def _draw_image(view: Any, committee: Ensemble, axes: list[int], resolution: int) -> None:
+    space = committee.space
+    if max(sum(shape.dimensions) for shape in space.shapes) > 2:
+        cloud = to_numpy(committee(sample(space, 4096, "sobol", seed=0)))[:, axes]
+        view.plot(*cloud.T, ".", color="C0", alpha=0.3, markersize=3)
+        return
+    steps = min(resolution, max(2, int((_SURFACE_POINTS / len(space.main_cells)) ** 0.5)))
+    for shape, cells in space.by_shape(space.main_cells):
+        rows, pieces = _tessellate(shape, steps)
+        values = to_numpy(committee(space.repeat(rows, cells)))[:, axes]
+        values = values.reshape(len(cells), len(rows), len(axes))
+        corners = values[:, pieces].reshape(-1, pieces.shape[1], len(axes))
+        if pieces.shape[1] < 3:
+            _draw_lines(view, corners, color="C0", linewidth=2)
+        elif len(axes) == 3:
+            view.add_collection3d(Poly3DCollection(corners, color="C0", alpha=0.45, linewidth=0))
+        else:
+            flat, triangles = corners.reshape(-1, 2), np.arange(3 * len(corners)).reshape(-1, 3)
+            style = {"cmap": "Blues", "vmin": 0, "vmax": 3, "antialiased": False}
+            view.tripcolor(*flat.T, triangles, facecolors=np.ones(len(corners)), **style)
+
+
+def _draw_lines(view: Any, segments: Floats, **style: Any) -> None:
+    if len(segments) and segments.shape[2] == 3:
+        view.add_collection3d(Line3DCollection(segments, **style))
+    elif len(segments):
+        view.add_collection(LineCollection(list(segments), **style))
+
+
+def _tessellate(shape: Shape, steps: int) -> tuple[Floats, Ints]:
+    """Give the lattice of a cell of dimension two or less, and its segments or triangles."""
+    indices = lattice(shape.dimensions, [steps] * len(shape.dimensions))
+    if sum(shape.dimensions) < 2:
+        return indices / steps, np.arange(len(indices) - 1)[:, None] + np.arange(2)
+    plane = np.delete(indices, [factor.start for factor in shape.factors], axis=1)
+    return indices / steps, Delaunay(plane @ _TRIANGLE[1:]).simplices
+
+
+def _as_committee(model: Model, outputs: Sequence[int], dimension: int | None = None) -> Ensemble:
+    if not isinstance(model, Ensemble):
+        require_type(model, BezierModel, "model")
+        model = Ensemble([model])
+    space, count = model.space, model.coefficients.shape[2]
+    if dimension and (space.n_given > 1 or space.shapes[0].dimensions != (dimension,)):
+        raise ValueError(f"this plot needs one simplex of dimension {dimension}, not {space}")
+    for output in outputs:
+        if as_count(output, "output", minimum=0) >= count:
+            raise ValueError(f"output {output} is not among the model's {count} output(s)")
+    return model
+
+
+def _observed(committee: Ensemble, samples: Samples) -> tuple[Floats, Floats]:
+    require_type(samples, Samples, "samples")
+    if samples.values.shape[1] != committee.coefficients.shape[2]:
+        raise ValueError(f"samples has {samples.values.shape[1]} output(s), unlike the model")
+    return _rows(committee, samples, "samples"), to_numpy(samples.values)
+
+
+def _rows(committee: Ensemble, points: Any, name: str) -> Floats:
+    """Give rows in the coordinates of a space's one given cell, also for points on its faces."""
+    space = committee.space
+    space.validate(points, name)
+    if space.mesh is not None and space.n_given == 1:
+        linear = space.with_degree(1)
+        return to_numpy(BezierModel(linear, np.eye(linear.n_controls))(points))
+    return to_numpy(unpack(points, name)[0]).reshape(-1, space.width)
+
+
+def _queries(committee: Ensemble, queries: Any) -> list[tuple[Floats, dict[str, Any]]]:
+    if not isinstance(queries, Mapping):
+        queries = {} if queries is None else {"queries": queries}
+    marks = []
+    for number, (label, points) in enumerate(queries.items()):
+        marker, color = _QUERY_STYLES[number % len(_QUERY_STYLES)]
+        style = {"marker": marker, "color": color, "edgecolor": "white", "s": 70, "zorder": 4}
+        marks.append(
+            (_rows(committee, points, "queries"), style | {"label": str(label), "gid": _QUERY})
+        )
+    return marks
+
+
+def _require_labels(labels: Sequence[str], count: int) -> None:
+    if len(labels) != count:
+        raise ValueError(f"labels must hold {count} names, not {len(labels)}")
+
+
+def _legend(ax: Axes, **options: Any) -> None:
+    handles = ax.get_legend_handles_labels()[0]
+    # Matplotlib leaves out labels that begin with an underscore, even if a user chose them.
+    handles += [mark for mark in ax.collections if mark.get_gid() == _QUERY and mark not in handles]
+    if handles:
+        for text in ax.legend(handles=handles, fontsize="small", **options).get_texts():
+            text.set_parse_math(False)

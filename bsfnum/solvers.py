@@ -1,0 +1,27 @@
+"""Settings for `fit(..., solver=)`. By default the solver is chosen from the size of the space."""
+
+from dataclasses import dataclass
+
+from bsfnum._inputs import as_count
+
+
+@dataclass(frozen=True)
+class DenseLeastSquares:
+    """Blocked QR, then SVD. It always finds the rank, in memory of order controls squared."""
+
+
+@dataclass(frozen=True)
+class SparseLeastSquares:
+    """Preconditioned LSMR run to rounding level, in memory of order samples plus cells.
+
+    Attributes:
+        max_iter: The most iterations for each output before the fit is "not_converged".
+    """
+
+    max_iter: int = 20_000
+
+    def __post_init__(self) -> None:
+        as_count(self.max_iter, "max_iter")
+
+
+Solver = DenseLeastSquares | SparseLeastSquares

@@ -1,0 +1,158 @@
+import io
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+
+from bsfnum import BezierSpace, Ensemble
+from bsfnum.geometry import to_cartesian
+from bsfnum.io import load_model, save_model
+from bsfnum.sampling import grid
+from tests.conftest import ROOT
+from tests.inputs import MIXED_CELLS, random_committee, random_model
+
+FILES = ROOT / "tests" / "files"
+MODEL = random_model(BezierSpace.simplex(2, degree=2))
+
+
+@pytest.fixture
+def path(tmp_path):
+    save_model(tmp_path / "model.bsf", MODEL)
+    return tmp_path / "model.bsf"
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        BezierSpace.simplex(0, degree=2),
+        BezierSpace.simploid((2, 1), degree=(2, 3)),
+        BezierSpace.glued(MIXED_CELLS, degree=2),
+        BezierSpace.glued([[["007", "é"], ["=1+1", 'a "b"\n']]], degree=(1, 2)),
+        BezierSpace.glued([[-3, 10**30]], degree=2),
+    ],
+)
+def test_round_trip(space, path):
+    mixed = Ensemble([random_model(space).float(), random_model(space, seed=1)])
+    for model in random_model(space), random_committee(space, members=1), mixed:
+        save_model(str(path), model)
+        loaded = load_model(path)
+        assert (type(loaded), loaded.space) == (type(model), space)
+        torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0)
+    for cell in range(space.n_cells if space.mesh else 0):
+        assert loaded.space.vertices(cell) == space.vertices(cell)
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_version_1_file_keeps_its_meaning():
+    # Its members are x and x², where x is the position when each vertex sits at its own label.
+    committee = load_model(FILES / "version-1.bsf")
+    points = grid(committee.space, 5)
+    x = to_cartesian(committee.space, range(12), points)
+    torch.testing.assert_close(committee.members(points), torch.stack([x, x**2]))
+    assert committee.space.cell_id([1, 2]) == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "expected"),
+    [
+        ("simplex", [0.5, 0.125, 0.375], [27.125, 36.125]),
+        ("simploid", [0.5, 0.125, 0.375, 0.25, 0.75], [600.5, 642.5]),
+    ],
+)
+def test_pytorch_bsf_files_predict_as_they_did_there(name, row, expected):
+    assert load_model(FILES / f"pytorch-bsf-{name}.bsf")([row]).tolist() == [expected]
+
+
+def test_every_truncation_and_flipped_byte_is_refused_or_harmless(path):
+    data = path.read_bytes()
+    for at in range(len(data)):
+        path.write_bytes(data[:at])
+        with pytest.raises(RuntimeError, match="damaged"):
+            load_model(path)
+        path.write_bytes(data[:at] + bytes([data[at] ^ 0x21]) + data[at + 1 :])
+        try:
+            loaded = load_model(path)
+        except RuntimeError:
+            continue
+        assert torch.equal(loaded.coefficients, MODEL.coefficients)
+
+
+def test_foreign_and_missing_files(path):
+    for write in torch.save, lambda data, to: to.write_bytes(pickle.dumps(data)):
+        write(MODEL, path)
+        with pytest.raises(RuntimeError, match="not a model"):
+            load_model(path)
+    with pytest.raises(RuntimeError, match="several cells"):
+        load_model(FILES / "pytorch-bsf-glued.bsf")
+    with pytest.raises(FileNotFoundError):
+        load_model(path.with_name("absent.bsf"))
+    with pytest.raises(FileNotFoundError, match="folder"):
+        save_model(path.parent / "absent" / "model.bsf", MODEL)
+
+
+@pytest.mark.parametrize(
+    ("change", "coefficients", "message"),
+    [
+        ({"version": 2}, np.ones(6), "format version 2; upgrade"),
+        ({"degree": 3}, np.ones(6), "10 control points"),
+        ({"degree": 10**6}, np.ones(6), "too large"),
+        ({"members": 10**12}, np.ones(6), "lacks 'coefficients/1.npy'"),
+        ({"kind": "campaign"}, np.ones(6), "campaign"),
+        ({}, np.full(6, np.nan), "NaN"),
+        ({}, np.ones(6, object), "allow_pickle"),
+    ],
+)
+def test_mismatched_contents(path, change, coefficients, message):
+    with zipfile.ZipFile(path) as archive:
+        header = json.loads(archive.read("bsfnum.json")) | change
+    np.save(buffer := io.BytesIO(), coefficients)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("bsfnum.json", json.dumps(header))
+        archive.writestr("coefficients/0.npy", buffer.getvalue())
+    with pytest.raises(RuntimeError, match=message):
+        load_model(path)
+
+
+def test_a_refused_or_interrupted_save_leaves_the_old_file(path, monkeypatch):
+    before, broken = path.read_bytes(), random_model(MODEL.space)
+    broken.coefficients.data[3] = torch.nan
+    with pytest.raises(ValueError, match="row 3 holds NaN"):
+        save_model(path, broken)
+    with pytest.raises(TypeError, match=r"save_model\(path, model\)"):
+        save_model(MODEL, path)
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(np, "save", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        save_model(path, MODEL)
+    assert path.read_bytes() == before
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_killed_save_leaves_the_old_file(path):
+    before = path.read_bytes()
+    program = (
+        "import os, signal, sys, numpy; from bsfnum.io import load_model, save_model;"
+        "numpy.save = lambda *a, **k: os.kill(os.getpid(), signal.SIGKILL);"
+        "save_model(sys.argv[1], load_model(sys.argv[1]))"
+    )
+    assert subprocess.run([sys.executable, "-c", program, path]).returncode == -signal.SIGKILL
+    assert path.read_bytes() == before
+
+
+def test_saving_through_a_link_keeps_the_link_and_the_permissions(path):
+    link = path.with_name("latest.bsf")
+    link.symlink_to(path)
+    path.chmod(0o640)
+    save_model(link, random_model(MODEL.space, outputs=3))
+    assert link.is_symlink()
+    assert (load_model(path).n_outputs, path.stat().st_mode & 0o777) == (3, 0o640)
