@@ -121,6 +121,18 @@ def as_count(value: Any, name: str, minimum: int = 1) -> int:
     return int(value)
 
 
+def as_positive(value: Any, name: str, *, allow_zero: bool = False) -> float:
+    """Check that `value` is a finite number above zero."""
+    if isinstance(value, Tensor | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r:.80}")
+    if not 0 <= float(value) < math.inf or not (value or allow_zero):
+        kind = "non-negative" if allow_zero else "positive"
+        raise ValueError(f"{name} must be finite and {kind}, not {value}")
+    return float(value)
+
+
 def as_batch_size(n: Any, pool: int) -> int:
     """Check the number of picks against the size of the pool."""
     count = as_count(n, "n")

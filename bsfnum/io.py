@@ -15,10 +15,10 @@ FORMAT_VERSION = 1
 
 def save_model(path: PathLike, model: BezierModel | Ensemble) -> None:
     """Write a model or committee. An existing file is replaced only by a complete new one."""
-    if not isinstance(model, Ensemble) and not is_plain(model):
+    if not (model.is_bezier if isinstance(model, Ensemble) else is_plain(model)):
         raise TypeError(
-            f"model must be a plain BezierModel or an Ensemble, not {type(model).__name__}; "
-            "the call is save_model(path, model), and a fit's model is its .model"
+            "save_model(path, model) takes a plain BezierModel or an Ensemble of them, which this "
+            f"{type(model).__name__} is not; pass a fit's .model, or save a network's state_dict"
         )
     members = list(model.models) if isinstance(model, Ensemble) else [model]
     space = model.space

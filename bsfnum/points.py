@@ -59,7 +59,7 @@ def _entries(data: Any, fields: str) -> list[Any]:
     return entries
 
 
-def _as_selector(rows: Any, size: int, device: torch.device) -> Tensor:
+def as_selector(rows: Any, size: int, device: torch.device) -> Tensor:
     """Read row numbers, a boolean mask or a slice as row numbers."""
     if isinstance(rows, slice):
         return torch.as_tensor(np.arange(size)[rows].copy(), device=device)
@@ -153,7 +153,7 @@ class Points:
 
     def take(self, indices: Any) -> "Points":
         """Keep the rows named by indices, a boolean mask or a slice."""
-        rows = _as_selector(indices, len(self), self.parameters.device)
+        rows = as_selector(indices, len(self), self.parameters.device)
         return Points(self.parameters[rows], self.cell_ids[rows])
 
     def to(
@@ -182,7 +182,7 @@ class Selection(Points):
 
     def take(self, indices: Any) -> "Selection":
         """Keep some of the picks. Their `indices` still refer to the pool."""
-        rows = _as_selector(indices, len(self), self.parameters.device)
+        rows = as_selector(indices, len(self), self.parameters.device)
         return Selection(self.parameters[rows], self.cell_ids[rows], self.indices[rows])
 
     def to(
@@ -246,7 +246,7 @@ class Samples:
 
     def take(self, indices: Any) -> "Samples":
         """Keep the rows named by indices, a boolean mask or a slice."""
-        rows = _as_selector(indices, len(self), self.values.device)
+        rows = as_selector(indices, len(self), self.values.device)
         return Samples(self.points.take(rows), self.values[rows], weights=self.weights[rows])
 
 

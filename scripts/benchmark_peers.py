@@ -1,7 +1,7 @@
-"""Time bsfnum beside pytorch-bsf 0.22: one thread, warm, whole public calls, in one process.
+"""Time bsfnum beside pytorch-bsf 0.22 and bensemble 0.2: one thread, warm, whole public calls.
 
-Needs the `peers` extra. Each figure is the best of several calls, and the two libraries' answers
-are compared before it is printed.
+Needs the `peers` extra. Each figure is the best of several calls, and answers that involve no
+randomness are compared before it is printed.
 """
 
 import argparse
@@ -17,6 +17,7 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 
 import numpy as np  # noqa: E402
 import torch  # noqa: E402
+from torch import nn  # noqa: E402
 
 
 def library(name):
@@ -107,6 +108,27 @@ CASES = [
 ]
 
 
+def stochastic_members(package, mode, rows):
+    ensemble = importlib.import_module(f"{package}.core.ensemble").Ensemble
+    if mode == "bayesian":
+        linear, between = importlib.import_module(f"{package}.layers").BayesianLinear, nn.Identity
+    else:
+        linear, between = nn.Linear, partial(nn.Dropout, 0.2)
+    hidden = [linear(64, 256), nn.ReLU(), between(), linear(256, 256), nn.ReLU(), between()]
+    members = ensemble.from_stochastic(nn.Sequential(*hidden, linear(256, 10)), 30, mode)
+    return torch.no_grad()(partial(members.predict_members, torch.randn(rows, 64)))
+
+
+NEURAL_CASES = [
+    (
+        f"30 {mode} members, batch {rows:,}",
+        target,
+        partial(stochastic_members, mode=mode, rows=rows),
+    )
+    for mode, rows, target in [("dropout", 1024, 2.5), ("dropout", 8, 3), ("bayesian", 1024, 2)]
+]
+
+
 def tied_cases(lib):
     """Yield a name, a call on a pool full of ties, and that call on a random pool of its size."""
 
@@ -154,6 +176,12 @@ def best_time(call, seconds):
     return answer, min(times)
 
 
+def report(name, fast, slow, target):
+    missed = "" if slow / fast >= target else " (missed)"
+    row = f"{fast * 1e3:.2f} | {slow * 1e3:,.1f} | {slow / fast:.1f}x | {target}x{missed}"
+    print(f"| {name} | {row} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the rows whose name contains this")
@@ -169,9 +197,15 @@ def main():
             answer, fast = best_time(prepare(ours), options.seconds)
             expected, slow = best_time(prepare(peer), options.seconds)
             torch.testing.assert_close(answer, expected)
-            missed = "" if slow / fast >= target else " (missed)"
-            row = f"{fast * 1e3:.2f} | {slow * 1e3:,.1f} | {slow / fast:.1f}x | {target}x{missed}"
-            print(f"| {name} | {row} |", flush=True)
+            report(name, fast, slow, target)
+
+    print("\n| Work | bsfnum (ms) | bensemble (ms) | Speed-up | Target |\n|---|--:|--:|--:|--:|")
+    for name, target, prepare in NEURAL_CASES:
+        if options.only in name:
+            fast, slow = (
+                best_time(prepare(p), options.seconds)[1] for p in ("bsfnum", "bensemble")
+            )
+            report(name, fast, slow, target)
 
     print(
         "\n| Pool full of ties | Tied (ms) | Random (ms) | Ratio, at most 10 |\n|---|--:|--:|--:|"

@@ -3,7 +3,13 @@ import pytest
 from matplotlib import pyplot as plt
 
 from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples
-from bsfnum.plotting import plot_curve, plot_pareto_front, plot_ternary
+from bsfnum.plotting import (
+    plot_curve,
+    plot_pareto_front,
+    plot_regression_band,
+    plot_reliability,
+    plot_ternary,
+)
 from tests.inputs import MIXED_CELLS, line, noisy_samples, random_committee, random_model
 
 LINE, TRIANGLE = BezierSpace.simplex(1, degree=1), BezierSpace.simplex(2, degree=1)
@@ -98,3 +104,16 @@ def test_front_shows_its_control_net(space, outputs):
 def test_bad_input(draw, message):
     with pytest.raises(ValueError, match=message):
         draw()
+
+
+def test_reliability_marks_only_the_filled_bins():
+    ax = plot_reliability([[0.95, 0.05]] * 4 + [[0.45, 0.55]], [0, 0, 0, 1, 1], n_bins=10)
+    np.testing.assert_allclose(labelled(ax)["ECE 0.250"].get_xydata(), [[0.55, 1], [0.95, 0.75]])
+
+
+def test_a_band_is_drawn_in_order_of_x():
+    ax = plot_regression_band([[2], [0], [1]], [5, 3, 4], [4, 2, 3], [6, 4, 5], observed=([1], [9]))
+    assert labelled(ax)["mean"].get_xydata().tolist() == [[0, 3], [1, 4], [2, 5]]
+    assert labelled(ax)["interval"].get_paths()[0].get_extents().bounds == (0, 2, 2, 4)
+    with pytest.raises(ValueError, match="low has shape"):
+        plot_regression_band([0, 1], [0, 1], [0], [1, 2])

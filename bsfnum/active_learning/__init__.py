@@ -2,5 +2,12 @@
 
 from bsfnum.active_learning.committee import committee_indices, query_by_committee
 from bsfnum.active_learning.coverage import farthest_indices, farthest_points
+from bsfnum.active_learning.pools import query_pool
 
-__all__ = ["committee_indices", "farthest_indices", "farthest_points", "query_by_committee"]
+__all__ = [
+    "committee_indices",
+    "farthest_indices",
+    "farthest_points",
+    "query_by_committee",
+    "query_pool",
+]

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -14,7 +15,9 @@ from bsfnum._kernels.disagreement import Fetch
 from bsfnum._kernels.runtime import Ints
 from bsfnum.active_learning import _device
 from bsfnum.core.ensemble import Ensemble
-from bsfnum.points import Selection, unpack
+from bsfnum.points import Points, Selection, unpack
+
+_NETWORK_BATCH = 1024
 
 
 def query_by_committee(committee: Ensemble, candidates: Any, n: int = 1) -> Selection:
@@ -23,10 +26,15 @@ def query_by_committee(committee: Ensemble, candidates: Any, n: int = 1) -> Sele
     Disagreement is the population variance across members, averaged over outputs. The picks are
     the exact ranking of `committee.members(candidates)`, and ties go to the earliest row. There
     is no diversity term, so a batch may cluster.
+
+    A neural committee predicts in batches, and the picks exactly rank the predictions so made.
     """
     require_type(committee, Ensemble, "committee")
     parameters, cell_ids = unpack(candidates, "candidates")
     n = as_batch_size(n, len(parameters))
+    if not committee.is_bezier:
+        rows = _network_indices(committee, Points(parameters, cell_ids), n)
+        return Selection(parameters[rows], cell_ids[rows], rows)
     committee.space.validate_rows(parameters, cell_ids, "candidates")
     stack = committee.coefficients
     stack = stack.to(torch.promote_types(stack.dtype, parameters.dtype))
@@ -71,6 +79,49 @@ def committee_indices(predictions: Any, n: int = 1) -> Tensor:
     return _top_rows(scores, n, lambda rows: _gather(values, 1, rows), members, outputs)
 
 
+def checked_predictions(committee: Ensemble, inputs: Any, rows: Tensor) -> Tensor:
+    """Predict for some rows of a pool, and name the pool's row if a prediction is not finite."""
+    predictions = committee.members(inputs)
+    if not all(bound.isfinite() for bound in torch.aminmax(predictions)):
+        raise _not_finite(int(rows[first_row(~predictions.transpose(0, 1).isfinite())]))
+    return predictions
+
+
+def streamed_indices(batches: Iterable[Tensor], n: int) -> Tensor:
+    """Rank (members, rows, ...) batches exactly, holding little more than the n leaders."""
+    held: list[Tensor] = []
+    leaders, seen, merged = torch.empty(0, dtype=torch.int64, device="cpu"), 0, 0
+
+    def merge() -> Tensor:
+        predictions = torch.cat(held, dim=1)
+        rows = torch.cat([leaders, torch.arange(merged, seen, device="cpu")])
+        # The leaders come first, and tied ones are in row order, so ties stay with earlier rows.
+        best = committee_indices(predictions, min(n, len(rows)))
+        held[:] = [predictions[:, best]]
+        return rows[best.cpu()]
+
+    for batch in batches:
+        held.append(batch.flatten(2))
+        seen += batch.shape[1]
+        if seen - merged >= n:
+            leaders, merged = merge(), seen
+    return merge() if seen > merged else leaders
+
+
+@torch.no_grad()
+def _network_indices(committee: Ensemble, pool: Points, n: int) -> Tensor:
+    device, batches = pool.parameters.device, torch.arange(len(pool)).split(_NETWORK_BATCH)
+    outputs = (checked_predictions(committee, pool.take(rows), rows).to(device) for rows in batches)
+    return streamed_indices(outputs, n).to(device)
+
+
+def _not_finite(row: int) -> ValueError:
+    return ValueError(
+        f"predictions for candidate row {row} hold NaN or infinity; every member's predictions "
+        "must be finite"
+    )
+
+
 def _gather(data: Tensor, axis: int, rows: Ints) -> NDArray[Any]:
     return to_numpy(data.detach().index_select(axis, torch.from_numpy(rows).to(data.device)))
 
@@ -79,10 +130,7 @@ def _top_rows(scores: Tensor, n: int, fetch: Fetch, members: int, outputs: int) 
     """Keep the rows whose scores may be among the top n, and rank those exactly on the host."""
     nth = scores.topk(n, sorted=False).values.min().item()  # topk ranks NaN first
     if math.isnan(nth):
-        raise ValueError(
-            f"predictions for candidate row {first_row(scores.isnan())} hold NaN or infinity; "
-            "every member's predictions must be finite"
-        )
+        raise _not_finite(first_row(scores.isnan()))
     if members == 1:
         message = "a committee of one member never disagrees, so the earliest rows are chosen"
         warnings.warn(message, UserWarning, stacklevel=3)

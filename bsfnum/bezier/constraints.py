@@ -1,7 +1,6 @@
 """What a fit is told besides its data: penalties and fixed control points."""
 
 import math
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from bsfnum._inputs import as_count, as_floats, to_numpy
+from bsfnum._inputs import as_count, as_floats, as_positive, to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.space import BezierSpace
 
@@ -28,12 +27,7 @@ class QuadraticPenalty:
 
     def __post_init__(self) -> None:
         for name in ("ridge", "smoothness"):
-            value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, numbers.Real):
-                raise TypeError(f"{name} must be a number, not {value!r}")
-            if not 0 <= float(value) < math.inf:
-                raise ValueError(f"{name} must be finite and non-negative, not {value}")
-            object.__setattr__(self, name, float(value))
+            object.__setattr__(self, name, as_positive(getattr(self, name), name, allow_zero=True))
 
     def smoothness_rows(self, space: BezierSpace) -> scipy.sparse.csr_array:
         """Give the (edges, controls) matrix whose squared product is the smoothness term."""

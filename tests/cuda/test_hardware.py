@@ -1,13 +1,23 @@
 """What only a real GPU can show."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
 
 from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples, fit
-from bsfnum.active_learning import committee_indices, farthest_points, query_by_committee
+from bsfnum.active_learning import (
+    committee_indices,
+    farthest_points,
+    query_by_committee,
+    query_pool,
+)
 from bsfnum.sampling import grid, sample
+from tests.active_learning.test_pools import STRATEGIES
+from tests.core.test_network_members import HIDDEN_STEPS, KINDS
 from tests.inputs import random_committee, random_model
+from tests.networks import Around, rows
 
 pytestmark = pytest.mark.gpu
 SPACE = BezierSpace.simplex(3, degree=5)
@@ -83,3 +93,33 @@ def test_models_predict_differentiate_and_fit_on_the_device():
     torch.testing.assert_close(refitted.coefficients, model.coefficients.cpu())
     with pytest.raises(ValueError, match="from_amounts"):
         model(points.parameters.cuda() * 2)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_neural_members_are_the_same_on_the_device(kind):
+    ensemble, x = KINDS[kind](0).double(), rows(3000).double()
+    expected = ensemble.members(x)
+    picks = {s: query_pool(ensemble, x, 5, s, seed=0) for s in STRATEGIES}
+    ensemble.to("cuda")
+    state = torch.cuda.get_rng_state()
+    assert ensemble.members(x).is_cuda
+    torch.testing.assert_close(ensemble.members(x).cpu(), expected)
+    for strategy, on_cpu in picks.items():
+        on_device = query_pool(ensemble, x.cuda(), 5, strategy, seed=0)
+        assert on_device.is_cuda
+        # Rows that the first ReLU zeroes are repeats, so compare what was picked, not where.
+        torch.testing.assert_close(x[on_device.cpu()].relu(), x[on_cpu].relu())
+    assert query_by_committee(ensemble, x.cuda(), 5).indices.is_cuda
+    assert torch.equal(torch.cuda.get_rng_state(), state)
+    if kind != "explicit":
+        assert ensemble.resample().members(x).is_cuda
+
+
+@pytest.mark.filterwarnings("ignore:this model draws")
+@pytest.mark.parametrize("name", HIDDEN_STEPS)
+def test_hidden_dropout_is_active_and_stable_on_the_device(name):
+    model = Around(*copy.deepcopy(HIDDEN_STEPS[name])).cuda()
+    ensemble = Ensemble.from_stochastic(model, 8, seed=0)
+    outputs = ensemble.members(rows(4))
+    assert outputs.std(0).min() > 1e-4
+    assert torch.equal(ensemble.members(rows(4)), outputs)

@@ -1,7 +1,4 @@
-"""Pictures of models and committees. Each function takes and returns matplotlib axes.
-
-Needs the `plot` extra. Labels are shown as typed: a `$` does not start a formula.
-"""
+"""Pictures of Bézier models and committees."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal

@@ -37,12 +37,16 @@ class Exponential(BezierModel):
         (random_model(BezierSpace.simploid((1, 1), (3, 2))), ValueError, "not compatible"),
         (random_model(SPACE, outputs=1), ValueError, "member 1 has 1 outputs"),
         ("model", TypeError, "member 1 is a str"),
-        (Exponential(SPACE, torch.ones(12, 2)), TypeError, "not a plain BezierModel"),
     ],
 )
 def test_incompatible_members(other, error, message):
     with pytest.raises(error, match=message):
         Ensemble([random_model(SPACE), other])
+
+
+def test_a_subclass_s_own_forward_is_used():
+    committee = Ensemble([Exponential(SPACE, torch.zeros(12, 2)), random_model(SPACE)])
+    assert committee.members(POINTS)[0].unique().tolist() == [1]
 
 
 def test_no_members():

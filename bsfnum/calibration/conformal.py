@@ -1,0 +1,87 @@
+"""Split-conformal prediction (Papadopoulos et al. 2002; Lei et al. 2018).
+
+If calibration and future rows are exchangeable, the result holds the truth with probability at
+least `level`, for any model. That is an average over rows and calibration sets.
+"""
+
+import math
+from fractions import Fraction
+from typing import Any, Self
+
+from torch import Tensor
+
+from bsfnum._inputs import as_positive
+from bsfnum._predictions import as_labels, as_probabilities, as_spreads, as_values, as_values_like
+
+
+class _Conformal:
+    threshold: Tensor | None = None
+
+    def __init__(self, level: float = 0.9) -> None:
+        self.level = as_positive(level, "level")
+        if self.level >= 1:
+            raise ValueError(f"level must be a coverage between 0 and 1, like 0.9, not {level}")
+
+    def _quantile(self, scores: Tensor) -> Tensor:
+        level = Fraction(str(self.level))  # as typed: in floats, 100 * 0.55 exceeds 55
+        rank = math.ceil((len(scores) + 1) * level)
+        if rank > len(scores):
+            raise ValueError(
+                f"level {self.level} needs at least {math.ceil(level / (1 - level))} calibration "
+                f"rows, not {len(scores)}; add rows or lower the level"
+            )
+        return scores.detach().kthvalue(rank, dim=0).values
+
+    def _fitted(self) -> Tensor:
+        if self.threshold is None:
+            raise RuntimeError(f"this {type(self).__name__} is not fitted; call fit first")
+        return self.threshold
+
+
+class ConformalIntervals(_Conformal):
+    """Intervals around regression predictions, calibrated for each output.
+
+    With `scale`, such as an ensemble's standard deviation, widths follow it from row to row.
+    """
+
+    def _read(self, predictions: Any, scale: Any) -> tuple[Tensor, Tensor]:
+        values = as_values(predictions, "predictions").double()
+        spread = 1.0 if scale is None else scale
+        return values, as_spreads(spread, values, "scale", "predictions", positive=True)
+
+    def fit(self, predictions: Any, targets: Any, scale: Any = None) -> Self:
+        values, spreads = self._read(predictions, scale)
+        errors = (as_values_like(targets, values, "targets", "predictions") - values).abs()
+        self.threshold = self._quantile((errors / spreads).reshape(len(values), -1))
+        self._scaled = scale is not None
+        return self
+
+    def predict(self, predictions: Any, scale: Any = None) -> tuple[Tensor, Tensor]:
+        """Give float64 (low, high) in the shape of `predictions`."""
+        threshold, (values, spreads) = self._fitted(), self._read(predictions, scale)
+        if self._scaled != (scale is not None):
+            raise ValueError("scale must be given to both fit and predict, or to neither")
+        if values[0].numel() != len(threshold):
+            raise ValueError(f"predictions must have the {len(threshold)} output(s) seen in fit")
+        radius = spreads * threshold.to(values.device).reshape(values.shape[1:])
+        return values - radius, values + radius
+
+
+class ConformalSets(_Conformal):
+    """Sets of the classes whose probability reaches a calibrated threshold (Sadinle et al. 2019).
+
+    These are the smallest such sets on average, and one may be empty.
+    """
+
+    def fit(self, probs: Any, labels: Any) -> Self:
+        probabilities = as_probabilities(probs, "probs")
+        chosen = probabilities.gather(1, as_labels(labels, probabilities, "labels")[:, None])
+        self.threshold, self._classes = -self._quantile(-chosen[:, 0]), probabilities.shape[1]
+        return self
+
+    def predict(self, probs: Any) -> Tensor:
+        """Give a (rows, classes) mask of each row's set."""
+        threshold, probabilities = self._fitted(), as_probabilities(probs, "probs")
+        if probabilities.shape[1] != self._classes:
+            raise ValueError(f"probs must have the {self._classes} classes seen in fit")
+        return probabilities >= threshold.to(probabilities.device)

@@ -1,0 +1,39 @@
+"""The Bayesian counterpart of `torch.nn.Linear`."""
+
+import torch
+from torch import Tensor, nn
+
+from bsfnum.layers.base import DEFAULT_INIT_SIGMA, BaseBayesianLayer
+
+
+class BayesianLinear(BaseBayesianLayer):
+    """`torch.nn.Linear` with Gaussian weights.
+
+    Args:
+        prior_sigma: The standard deviation of the zero-mean prior on each weight.
+        init_sigma: The standard deviation with which each weight starts.
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        prior_sigma: float = 1.0,
+        init_sigma: float = DEFAULT_INIT_SIGMA,
+    ) -> None:
+        if isinstance(bias, float):
+            raise TypeError(f"bias must be True or False, not {bias}; name prior_sigma=")
+        plain = nn.Linear(in_features, out_features, bias, device, dtype)
+        super().__init__(plain, prior_sigma, init_sigma)
+        self.in_features, self.out_features = in_features, out_features
+
+    def _map(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        return nn.functional.linear(input, weight, bias)
+
+    def extra_repr(self) -> str:
+        sizes = f"{self.in_features}, {self.out_features}"
+        return f"{sizes}, bias={self.b_mu is not None}, prior_sigma={self.prior_sigma}"

@@ -1,0 +1,120 @@
+"""Scores of probabilistic predictions: means over rows and outputs, computed in float64.
+
+`probs` is (rows, classes) probabilities, never logits, and its `targets` are class numbers.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bsfnum._inputs import as_count, as_floats, first_row, require_finite
+from bsfnum._predictions import (
+    as_labels,
+    as_probabilities,
+    as_spreads,
+    as_values,
+    as_values_like,
+    matched,
+)
+
+
+def _classified(probs: Any, targets: Any) -> tuple[Tensor, Tensor]:
+    probabilities = as_probabilities(probs, "probs").detach().cpu()
+    return probabilities, as_labels(targets, probabilities, "targets")
+
+
+def negative_log_likelihood(probs: Any, targets: Any) -> float:
+    """Give the mean of -log p(target). Zero counts as the least normal number of its dtype."""
+    probabilities, labels = _classified(probs, targets)
+    chosen = probabilities.gather(1, labels[:, None]).clamp(
+        min=torch.finfo(probabilities.dtype).tiny
+    )
+    return -chosen.double().log().mean().item()
+
+
+def brier_score(probs: Any, targets: Any) -> float:
+    """Give the mean squared distance to the one-hot target, summed over classes: 0 to 2."""
+    probabilities, labels = _classified(probs, targets)
+    errors = probabilities.to(torch.float64, copy=True)
+    errors[torch.arange(len(labels)), labels] -= 1
+    return errors.square().sum(dim=1).mean().item()
+
+
+def reliability_diagram(probs: Any, targets: Any, n_bins: int = 15) -> dict[str, list[float]]:
+    """Bin rows by their top probability, in (k / n_bins, (k + 1) / n_bins].
+
+    Returns each bin's mean `confidences` and `accuracies`, which are 0 where it is empty, and its
+    `proportions` of the rows.
+    """
+    probabilities, labels = _classified(probs, targets)
+    n_bins = as_count(n_bins, "n_bins")
+    confidence, predicted = probabilities.max(dim=1)
+    edges = torch.arange(1, n_bins, dtype=torch.float64) / n_bins
+    bins = torch.bucketize(confidence, edges.to(confidence.dtype))
+    counts = bins.bincount(minlength=n_bins).double()
+
+    def means(values: Tensor) -> list[float]:
+        return (bins.bincount(values.double(), n_bins) / counts.clamp(min=1)).tolist()
+
+    return {
+        "confidences": means(confidence),
+        "accuracies": means(predicted == labels),
+        "proportions": (counts / len(labels)).tolist(),
+    }
+
+
+def expected_calibration_error(probs: Any, targets: Any, n_bins: int = 15) -> float:
+    """Give the mean gap between confidence and accuracy over the bins of `reliability_diagram`."""
+    bins = zip(*reliability_diagram(probs, targets, n_bins).values(), strict=True)
+    return math.fsum(share * abs(confidence - accuracy) for confidence, accuracy, share in bins)
+
+
+def _standardised(mean: Any, variance: Any, targets: Any) -> tuple[Tensor, Tensor]:
+    means = as_values(mean, "mean").detach().double()
+    sigma = as_spreads(variance, means, "variance", "mean", positive=True).double().sqrt()
+    return (as_values_like(targets, means, "targets", "mean") - means) / sigma, sigma
+
+
+def gaussian_negative_log_likelihood(mean: Any, variance: Any, targets: Any) -> float:
+    """Give the mean negative log density of the targets under N(mean, variance)."""
+    z, sigma = _standardised(mean, variance, targets)
+    return (z.square() / 2 + sigma.log()).mean().item() + math.log(2 * math.pi) / 2
+
+
+def crps_gaussian(mean: Any, variance: Any, targets: Any) -> float:
+    """Give the continuous ranked probability score of N(mean, variance), in the targets' units."""
+    z, sigma = _standardised(mean, variance, targets)
+    absolute = z * torch.erf(z / math.sqrt(2)) + math.sqrt(2 / math.pi) * (-z.square() / 2).exp()
+    return (sigma * (absolute - 1 / math.sqrt(math.pi))).mean().item()
+
+
+def crps_ensemble(predictions: Any, targets: Any) -> float:
+    """Give that score for the empirical distribution of (members, rows, ...) predictions.
+
+    It is E|X - y| - E|X - X'| / 2, and sorting makes the second term a weighted sum.
+    """
+    values = as_floats(predictions, "predictions").detach().double()
+    if values.ndim < 2 or not values.numel():
+        raise ValueError(f"predictions must be (members, rows, ...), not {tuple(values.shape)}")
+    require_finite(values.transpose(0, 1), "predictions")
+    errors = values - as_values_like(targets, values[0], "targets", "each member's predictions")
+    count = len(values)
+    ranks = torch.arange(1 - count, count, 2).to(errors)
+    spread = errors.sort(dim=0).values.movedim(0, -1) @ ranks / count**2
+    return (errors.abs().mean() - spread.mean()).item()
+
+
+def interval_coverage(low: Any, high: Any, targets: Any) -> float:
+    """Give the fraction of targets with low <= target <= high. Ends may be infinite."""
+    values = as_values(targets, "targets")
+    lower, upper = (
+        matched(as_floats(end, name), values, name, "targets").to(values.device)
+        for end, name in ((low, "low"), (high, "high"))
+    )
+    if (bad := ~(lower <= upper)).any():
+        raise ValueError(
+            f"row {first_row(bad)} has low above high, or NaN; pass (low, high, targets)"
+        )
+    return ((lower <= values) & (values <= upper)).double().mean().item()

@@ -1,0 +1,15 @@
+"""Pictures of models and their uncertainty. Each function takes and returns matplotlib axes.
+
+Needs the `plot` extra. Labels are shown as typed: a `$` does not start a formula.
+"""
+
+from bsfnum.plotting.bezier import plot_curve, plot_pareto_front, plot_ternary
+from bsfnum.plotting.uncertainty import plot_regression_band, plot_reliability
+
+__all__ = [
+    "plot_curve",
+    "plot_pareto_front",
+    "plot_regression_band",
+    "plot_reliability",
+    "plot_ternary",
+]

@@ -1,0 +1,160 @@
+import itertools
+import weakref
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special, stats
+from torch import nn
+from torch.utils.data import DataLoader, Subset, TensorDataset
+
+from bsfnum import Ensemble
+from bsfnum.active_learning import batch_bald, query_by_committee, query_pool
+from tests import oracles
+from tests.inputs import committee_problems
+from tests.networks import Around, Lookup, mlp, rows
+
+STRATEGIES = ["variance", "entropy", "margin", "bald", "power_bald", "batch_bald"]
+
+
+def stored(outputs):
+    """An ensemble with these (members, rows, outputs) predictions, and its pool."""
+    return Ensemble(map(Lookup, outputs)), torch.arange(len(outputs[0]), dtype=torch.float64)[
+        :, None
+    ]
+
+
+def information(probs, batch):
+    """I(labels of the batch; member), by listing every labelling."""
+    joint = np.array(
+        [
+            probs[:, batch, labels].prod(axis=1)
+            for labels in itertools.product(range(probs.shape[2]), repeat=len(batch))
+        ]
+    )
+    return stats.entropy(joint.mean(axis=1)) - stats.entropy(joint, axis=0).mean()
+
+
+@given(committee_problems(), st.integers(1, 7))
+def test_variance_is_exact_in_any_batches(problem, batch_size):
+    outputs, n = problem
+    picks = query_pool(*stored(outputs), n, "variance", batch_size=batch_size)
+    assert picks.tolist() == oracles.committee(outputs, n)
+
+
+def test_query_by_committee_takes_networks():
+    outputs = np.random.default_rng(0).integers(3, size=(3, 2500, 2)).astype(float)
+    committee, pool = stored(outputs)
+    picks = query_by_committee(committee, pool.requires_grad_(), 40)
+    assert picks.indices.tolist() == oracles.committee(outputs, 40)
+    assert picks.parameters.requires_grad
+
+
+def test_scores_follow_their_definitions():
+    logits = np.random.default_rng(0).normal(0, 2, (5, 60, 4))
+    probs = special.softmax(logits, axis=-1)
+    ordered = np.sort(probs.mean(0))
+    for strategy, scores in {
+        "entropy": stats.entropy(probs.mean(0), axis=-1),
+        "margin": ordered[:, -2] - ordered[:, -1],
+        "bald": np.array([information(probs, [row]) for row in range(60)]),
+    }.items():
+        picks = query_pool(*stored(logits), 60, strategy, batch_size=7)
+        assert np.array_equal(picks, np.argsort(-scores))
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.sampled_from([1, 4, 100]))
+def test_batch_bald_matches_enumeration(seed, batch_size):
+    logits, expected = np.random.default_rng(seed).normal(0, 2, (6, 12, 3)), []
+    probs = special.softmax(logits, axis=-1)
+    for _ in range(4):
+        rest = sorted(set(range(12)) - set(expected))
+        expected.append(max(rest, key=lambda row: information(probs, [*expected, row])))
+    assert query_pool(*stored(logits), 4, "batch_bald", batch_size=batch_size).tolist() == expected
+
+
+def test_sampled_batch_bald_stays_near_the_exact_batch(monkeypatch):
+    logits = np.random.default_rng(0).normal(0, 1, (20, 15, 3)).repeat(4, axis=1)
+    probs = special.softmax(logits, axis=-1)
+    exact, top = (query_pool(*stored(logits), 6, s).tolist() for s in ("batch_bald", "bald"))
+    monkeypatch.setattr(batch_bald, "MAX_LABELLINGS", 25)
+    sampled = query_pool(*stored(logits), 6, "batch_bald", seed=0).tolist()
+    assert information(probs, sampled) > 0.98 * information(probs, exact) > information(probs, top)
+
+
+def test_power_bald_picks_in_proportion_to_the_score():
+    logits = np.random.default_rng(1).normal(0, 2, (4, 3, 2))
+    scores = np.array([information(special.softmax(logits, axis=-1), [row]) for row in range(3)])
+    ensemble, pool = stored(logits)
+    picks = [query_pool(ensemble, pool, 1, "power_bald", seed=seed).item() for seed in range(800)]
+    assert stats.chisquare(np.bincount(picks), 800 * scores / scores.sum()).pvalue > 0.01
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_every_strategy_keeps_the_contract(strategy):
+    ensemble, x = Ensemble.from_stochastic(mlp(), 6, seed=0), rows(30)
+    state, pairs = torch.get_rng_state(), TensorDataset(x, torch.zeros(30))
+    expected = query_pool(ensemble, x, 5, strategy, exclude=[3, 4], seed=0)
+    assert expected.dtype == torch.int64
+    for pool in (
+        x.numpy(),
+        x.tolist(),
+        pd.DataFrame(x.numpy()),
+        pairs,
+        Subset(pairs, range(30)),
+        list(pairs),
+    ):
+        picks = query_pool(ensemble, pool, 5, strategy, exclude={3, 4}, batch_size=8, seed=0)
+        assert torch.equal(picks, expected)
+    labelled = torch.zeros(30, dtype=torch.bool)
+    for _ in range(3):  # rounds over a shrinking pool name the original rows
+        labelled[query_pool(ensemble, x[[0] * 30], 10, strategy, exclude=labelled)] = True
+    assert labelled.all()
+    assert torch.equal(torch.get_rng_state(), state)
+    with pytest.raises(ValueError, match="exceeds the pool of 0"):
+        query_pool(ensemble, x, 1, strategy, exclude=labelled)
+    x[17] = torch.nan
+    with pytest.raises(ValueError, match="row 17 hold NaN"):
+        query_pool(ensemble, x, 1, strategy, exclude=[2], batch_size=5)
+    assert len(query_pool(ensemble, x, 1, strategy, exclude=[17])) == 1
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_predictions_are_not_kept(strategy, monkeypatch):
+    ensemble, live, most = Ensemble([mlp(seed) for seed in range(3)]), [], []
+
+    def members(x):
+        outputs = ensemble.predict_members(x)
+        live.append(weakref.ref(outputs))
+        most.append(sum(each().shape[1] for each in live if each() is not None))
+        return outputs
+
+    monkeypatch.setattr(ensemble, "members", members)
+    query_pool(ensemble, rows(5000), 3, strategy, batch_size=100)
+    assert 100 <= max(most) <= 300
+
+
+@pytest.mark.parametrize("strategy", ["variance", "bald", "power_bald", "batch_bald"])
+def test_one_member_warns_and_ties(strategy):
+    with pytest.warns(UserWarning, match="one member"):
+        assert query_pool(Ensemble([mlp()]), rows(9), 2, strategy, exclude=[0]).tolist() == [1, 2]
+
+
+@pytest.mark.filterwarnings("ignore:this model draws")
+def test_bad_input():
+    ensemble = Ensemble.from_stochastic(mlp(outputs=1))
+    with pytest.raises(ValueError, match="strategy must be one of"):
+        query_pool(ensemble, rows(4), 1, "BALD")
+    with pytest.raises(ValueError, match="at least two classes"):
+        query_pool(ensemble, rows(4), 1, "entropy")
+    with pytest.raises(ValueError, match="index 4 is outside"):
+        query_pool(ensemble, rows(4), 1, exclude=[4])
+    with pytest.raises(TypeError, match=r"\.dataset"):
+        query_pool(ensemble, DataLoader(rows(4)), 1)
+    recurrent = Around(nn.LSTM(8, 8, 2, dropout=0.5, batch_first=True), lambda m, h: m(h)[0])
+    with pytest.raises(ValueError, match="joint predictions"):
+        query_pool(Ensemble.from_stochastic(recurrent), rows(4), 2, "batch_bald")
