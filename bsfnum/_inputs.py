@@ -41,6 +41,10 @@ def _as_array(data: Any, name: str) -> NDArray[Any]:
         array = np.asarray(data)
     except ValueError:
         raise ValueError(_describe_bad_row(data, name)) from None
+    except RuntimeError:
+        raise TypeError(
+            f"{name} nests tensors that need gradients; join them with torch.stack"
+        ) from None
     if array.dtype.kind in "cmMV" or (array.ndim == 0 and array.dtype.kind not in "biuf"):
         kind = array.dtype if array.ndim else type(data).__name__
         raise TypeError(f"{name} must be an array of real numbers, not {kind}")
@@ -81,7 +85,11 @@ def as_integers(data: Any, name: str) -> Tensor:
     if not isinstance(data, Tensor):
         array = np.asarray(data)
         exact = array.dtype.kind in "biu"
-        data = torch.from_numpy(array.copy()) if exact else as_floats(data, name)
+        data = (
+            torch.from_numpy(array.astype(bool if array.dtype == bool else np.int64))
+            if exact
+            else as_floats(data, name)
+        )
     if data.dtype == torch.bool or data.is_complex():
         raise TypeError(f"{name} must hold integers, not {data.dtype}")
     if data.is_floating_point():

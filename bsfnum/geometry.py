@@ -65,6 +65,7 @@ def locate(space: BezierSpace, vertices: Any, positions: Any) -> Points:
     table = as_rows(positions, "positions")
     require_finite(table, "positions")
     axes, cells = corners.shape[1], space.main_cells
+    table = table if len(table) else table.reshape(0, axes)
     if table.shape[1] != axes:
         raise ValueError(f"positions has width {table.shape[1]}, but vertices has width {axes}")
     if {space.shapes[kind].dimensions for kind in np.unique(space.cell_shapes[cells])} != {(axes,)}:
@@ -78,6 +79,7 @@ def locate(space: BezierSpace, vertices: Any, positions: Any) -> Points:
     solid = np.linalg.matrix_rank(edges) == axes  # Delaunay leaves flat cells in gridded data
     if not solid.any():
         raise ValueError("every cell is flat at these vertices; check their positions")
+    targets = np.clip(targets, -1e100, 1e100)  # still outside, and safe to square
     found, rows = _search(simplices[solid], np.linalg.inv(edges[solid]), targets)
     rows = np.maximum(rows, 0)
     rows = np.pad(rows / rows.sum(axis=1, keepdims=True), ((0, 0), (0, space.width - axes - 1)))

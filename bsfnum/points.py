@@ -8,7 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, as_floats, as_integers, as_rows, first_row, require_finite
+from bsfnum._inputs import (
+    as_count,
+    as_floats,
+    as_integers,
+    as_rows,
+    first_row,
+    require_finite,
+    require_type,
+)
 
 
 class Cells(Protocol):
@@ -110,7 +118,10 @@ class Points:
             raise ValueError(f"amounts row {first_row(rows < 0)} is negative; correct or drop it")
         widths = [rows.shape[1]]
         if dimensions is not None:
-            widths = [as_count(dimension, "dimensions", minimum=0) + 1 for dimension in dimensions]
+            widths = [
+                as_count(dimension, "dimensions", minimum=0) + 1
+                for dimension in np.ravel(dimensions)
+            ]
         if sum(widths) != rows.shape[1]:
             raise ValueError(
                 f"amounts has width {rows.shape[1]}; dimensions {dimensions} need {sum(widths)}"
@@ -140,6 +151,9 @@ class Points:
     @staticmethod
     def concatenate(parts: Iterable["Points"]) -> "Points":
         """Join points of one width, keeping their cell IDs."""
+        parts = list(parts)
+        for part in parts:
+            require_type(part, Points, "each part")
         filled = [part for part in parts if part.parameters.shape != (0, 0)]
         if len(widths := {part.parameters.shape[1] for part in filled}) > 1:
             raise ValueError(f"points of widths {sorted(widths)} cannot be joined")

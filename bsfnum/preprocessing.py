@@ -5,6 +5,7 @@ therefore scales its predictions in the same way, and the inverse is exact but f
 """
 
 import abc
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,22 @@ from torch import Tensor
 
 from bsfnum._inputs import as_floats, as_rows, require_finite, to_numpy
 from bsfnum._kernels.runtime import Floats
+
+_ROUNDING = 2e-15  # an output that varies by less, relatively, is constant
+
+
+def _quantiles_without_each(values: Floats, q: float) -> tuple[Floats, Floats]:
+    """Give quantiles q and 1 - q without each row: removing one shifts those above it down."""
+    ordered, ranks = np.sort(values, axis=0), values.argsort(axis=0).argsort(axis=0)
+
+    def quantile(position: float) -> Floats:
+        below, above = (
+            np.where(ranks <= k, ordered[k + 1], ordered[k])
+            for k in (math.floor(position), math.ceil(position))
+        )
+        return np.asarray(below + (above - below) * (position % 1))
+
+    return quantile(q * (len(values) - 2)), quantile((1 - q) * (len(values) - 2))
 
 
 class Scaler(abc.ABC):
@@ -30,20 +47,36 @@ class Scaler(abc.ABC):
     def _measure(self, values: Floats) -> tuple[Floats, Floats]:
         """Give each column's center and scale."""
 
+    def _measure_without_each(self, values: Floats) -> tuple[Floats, Floats]:
+        """Give (rows, columns) centers and scales, each without its own row."""
+        pairs = [self._measure(np.delete(values, row, axis=0)) for row in range(len(values))]
+        return np.array([center for center, _ in pairs]), np.array([scale for _, scale in pairs])
+
+    def measure(self, values: Floats, *, without_each: bool = False) -> tuple[Floats, Floats]:
+        """Give the center and scale that `fit` would store, or one pair for each row left out."""
+        # A power of two keeps squares within range and changes no digit.
+        unit = np.ldexp(1.0, np.frexp(np.abs(values).max(axis=0))[1] - 1)
+        values = values / unit
+        if without_each:
+            center, scale = self._measure_without_each(values)
+            low, high = _quantiles_without_each(values, 0)
+        else:
+            (center, scale), low, high = (
+                self._measure(values),
+                values.min(axis=0),
+                values.max(axis=0),
+            )
+        varies = high - low > _ROUNDING * np.maximum(high, -low)
+        scale = np.where(scale > _ROUNDING * np.abs(center), scale, high - low)
+        return np.where(varies, center, low) * unit, np.where(varies, scale * unit, 1.0)
+
     def fit(self, values: Any) -> Self:
         """Measure (rows, outputs) values. 1-D values are one output."""
         rows = as_rows(values, "values")
         require_finite(rows, "values")
         if not len(rows):
             raise ValueError("values has no rows, so there is nothing to measure")
-        array = to_numpy(rows.double())
-        # A power of two keeps squares within range and changes no digit.
-        unit = np.ldexp(1.0, np.frexp(np.abs(array).max(axis=0))[1] - 1)
-        center, scale = self._measure(array / unit)
-        span = np.ptp(array / unit, axis=0)
-        scale = np.where(scale > 0, scale, span) * unit
-        self.center = torch.from_numpy(np.where(span > 0, center * unit, array[0]))
-        self.scale = torch.from_numpy(np.where(span > 0, scale, 1.0))
+        self.center, self.scale = map(torch.from_numpy, self.measure(to_numpy(rows.double())))
         return self
 
     def _align(self, values: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -77,12 +110,17 @@ class StdScaler(Scaler):
     def _measure(self, values: Floats) -> tuple[Floats, Floats]:
         return values.mean(axis=0), values.std(axis=0)
 
-
-class MinMaxScaler(Scaler):
-    """Maps each output's least value to 0 and its greatest to 1."""
-
-    def _measure(self, values: Floats) -> tuple[Floats, Floats]:
-        return values.min(axis=0), np.ptp(values, axis=0)
+    def _measure_without_each(self, values: Floats) -> tuple[Floats, Floats]:
+        rest, offsets = len(values) - 1, values - values.mean(axis=0)
+        total = np.square(offsets).sum(axis=0)
+        squares = total - np.square(offsets) * len(values) / rest
+        center = values.mean(axis=0) - offsets / rest
+        scale = np.sqrt(np.maximum(squares, 0) / rest)
+        # The subtraction cancels for a row that holds nearly all of a column's variance.
+        for row, column in np.argwhere(squares < total / 100):
+            others = np.delete(values[:, column], row)
+            center[row, column], scale[row, column] = others.mean(), others.std()
+        return center, scale
 
 
 class QuantileScaler(Scaler):
@@ -99,3 +137,14 @@ class QuantileScaler(Scaler):
     def _measure(self, values: Floats) -> tuple[Floats, Floats]:
         low, high = np.quantile(values, [self.q, 1 - self.q], axis=0)
         return low, high - low
+
+    def _measure_without_each(self, values: Floats) -> tuple[Floats, Floats]:
+        low, high = _quantiles_without_each(values, self.q)
+        return low, high - low
+
+
+class MinMaxScaler(QuantileScaler):
+    """Maps each output's least value to 0 and its greatest to 1."""
+
+    def __init__(self) -> None:
+        super().__init__(q=0)

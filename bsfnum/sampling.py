@@ -68,6 +68,7 @@ def sample(
     else:
         engine = torch.quasirandom.SobolEngine(axes, scramble=True, seed=generator.initial_seed())
         draws = engine.draw(n, dtype=torch.float64)
+        draws[0] = engine.shift.double() / 2**engine.MAXBIT  # torch rounds it to the default dtype
     uniform = np.minimum(to_numpy(draws), np.nextafter(1, 0))
     cells = np.searchsorted(cumulative / cumulative[-1], uniform[:, -1], side="right")
     rows = np.zeros((n, space.width))
@@ -87,6 +88,8 @@ def grid(space: BezierSpace, resolution: int = 10, *, cells: Iterable[Any] | Non
     """
     require_type(space, BezierSpace, "space")
     resolution = as_count(resolution, "resolution")
+    if cells is not None and (isinstance(cells, str) or not isinstance(cells, Iterable)):
+        raise TypeError(f"cells must be a list of cells, like [{cells!r}]")
     ids = space.main_cells if cells is None else np.unique([space.cell_id(cell) for cell in cells])
     if not len(ids):
         raise ValueError("cells is empty; list at least one cell")

@@ -50,7 +50,7 @@ class BezierRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         samples = Samples(X, y, weights=sample_weight)
         width = samples.points.parameters.shape[1]
-        dimensions = [width - 1] if self.dimensions is None else self.dimensions
+        dimensions = [max(width - 1, 0)] if self.dimensions is None else self.dimensions
         space = BezierSpace.simploid(dimensions, self.degree)
         result = fit(space, samples, penalty=self.penalty, fixed=self.fixed, solver=self.solver)
         validate_data(self, X, skip_check_array=True)  # records the columns' names and number

@@ -12,7 +12,7 @@ class DenseLeastSquares:
 
 @dataclass(frozen=True)
 class SparseLeastSquares:
-    """Preconditioned LSMR run to rounding level, in memory of order samples plus cells.
+    """Preconditioned LSMR with iterative refinement, in memory of order samples plus cells.
 
     Attributes:
         max_iter: The most iterations for each output before the fit is "not_converged".

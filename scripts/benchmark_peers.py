@@ -145,6 +145,7 @@ def tied_cases(lib):
         ("grid, observed at the vertices", fine, lattice(3, 1)),
         ("triangle grid, every second point observed", lattice(2, 140), lattice(2, 70)),
         ("grid of width 10, 2,000 of it observed", lattice(9, 10), lattice(9, 10)[::46]),
+        ("grid of width 10, observed on a coarser grid", lattice(9, 10), lattice(9, 5)),
         ("100 rows repeated", repeated, scattered),
         ("all rows already observed", scattered.repeat(50, 1), scattered),
     ]:

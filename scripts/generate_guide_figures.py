@@ -9,8 +9,15 @@ import torch
 
 from bsfnum import BezierSpace, Ensemble, Samples, fit
 from bsfnum.active_learning import farthest_points, query_by_committee
+from bsfnum.calibration import ConformalIntervals
 from bsfnum.model_selection import KFold, cross_validate
-from bsfnum.plotting import plot_curve, plot_pareto_front, plot_ternary
+from bsfnum.plotting import (
+    plot_curve,
+    plot_pareto_front,
+    plot_regression_band,
+    plot_reliability,
+    plot_ternary,
+)
 from bsfnum.sampling import grid, sample
 
 FOLD_SEED = 7
@@ -76,6 +83,23 @@ def three_sites():
     return maps, fronts
 
 
+def calibration():
+    torch.manual_seed(0)
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.9), layout="constrained")
+    logits = 2 * torch.randn(4000, 4)
+    labels = torch.distributions.Categorical(logits=logits).sample()
+    plot_reliability((2 * logits).softmax(dim=1), labels, ax=left).set_title(
+        "An overconfident model"
+    )
+    x = torch.rand(400)
+    mean, scale = torch.sin(4 * x), 0.02 + 0.2 * x
+    y = mean + scale * torch.randn(400)
+    band = ConformalIntervals(0.9).fit(mean[:200], y[:200], scale[:200]).predict(mean, scale)
+    plot_regression_band(x, mean, *band, observed=(x[200:], y[200:]), ax=right)
+    right.set_title("90% conformal intervals")
+    return figure
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     default = Path(__file__).resolve().parents[1] / "docs" / "figures"
@@ -83,8 +107,8 @@ def main():
     folder = parser.parse_args().output
     folder.mkdir(parents=True, exist_ok=True)
     figure, metrics = active_learning_round()
-    names = "active-learning", "ternary", "pareto-front"
-    for name, each in zip(names, (figure, *three_sites()), strict=True):
+    names = "active-learning", "ternary", "pareto-front", "calibration"
+    for name, each in zip(names, (figure, *three_sites(), calibration()), strict=True):
         each.savefig(folder / f"{name}.png", dpi=100)
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n")
 

@@ -205,3 +205,11 @@ def test_degree_five_is_undetermined_on_the_catalyst_plate(shared):
         search = select_degree(space, samples, degrees=range(1, 6), cv=cv)
         assert "246 of 252" in search.candidates[4].validation.message
         assert search.best_degree == 4
+
+
+@pytest.mark.parametrize("scaler", [None, StdScaler(), MinMaxScaler()])
+def test_a_constant_output_does_not_decide_the_degree(scaler):
+    points = sample(SPACE, 200, seed=0)
+    a, b, c = points.parameters.T
+    samples = Samples(points, torch.stack([1e-9 * a * b * c, 1e5 * (a + b + c)], dim=1))
+    assert select_degree(SPACE, samples, degrees=range(1, 6), scaler=scaler).best_degree == 3

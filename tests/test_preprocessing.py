@@ -55,3 +55,13 @@ def test_bad_input():
         StdScaler().fit([])
     with pytest.raises(ValueError, match="q must be"):
         QuantileScaler(0.5)
+
+
+@each_scaler
+@pytest.mark.parametrize("rows", [2, 3, 50])
+def test_leaving_each_row_out_equals_refitting(kind, rows):
+    values = np.column_stack([VALUES, np.arange(50) % 3, np.eye(50)[0]])[:rows]
+    values[1, 0] = 1e12
+    for row, pair in enumerate(zip(*kind().measure(values, without_each=True), strict=True)):
+        scaler = kind().fit(np.delete(values, row, axis=0))
+        np.testing.assert_allclose(pair, [scaler.center, scaler.scale], rtol=1e-11, atol=1e-20)

@@ -37,3 +37,10 @@ def test_the_guide_s_stored_metrics_are_current(tmp_path):
     new, old = (json.loads((folder / "metrics.json").read_text()) for folder in (tmp_path, stored))
     for name, value in old.items():
         np.testing.assert_allclose(new[name], value)
+
+
+def test_the_digits_comparison_runs_every_strategy():
+    table = run("benchmark_digits.py", "--seeds", 2, "--labels", 40).splitlines()[2:]
+    accuracies = [float(line.split("|")[3].split()[0]) for line in table]
+    assert len(accuracies) == 7
+    assert min(accuracies) > 0.4

@@ -30,7 +30,8 @@ def query_by_committee(committee: Ensemble, candidates: Any, n: int = 1) -> Sele
     A neural committee predicts in batches, and the picks exactly rank the predictions so made.
     """
     require_type(committee, Ensemble, "committee")
-    parameters, cell_ids = unpack(candidates, "candidates")
+    read = committee.space.unpack if committee.is_bezier else unpack
+    parameters, cell_ids = read(candidates, "candidates")
     n = as_batch_size(n, len(parameters))
     if not committee.is_bezier:
         rows = _network_indices(committee, Points(parameters, cell_ids), n)

@@ -70,8 +70,8 @@ def _is_pair(item: Any) -> bool:
 def query_pool(
     ensemble: Ensemble,
     pool: Any,
-    n: int = 1,
-    strategy: str = "variance",
+    n: int,
+    strategy: str,
     *,
     exclude: Any = None,
     batch_size: int = 1024,
@@ -81,11 +81,11 @@ def query_pool(
 
     Args:
         pool: An array, or a Dataset of inputs or of (inputs, target). It is read in batches.
-        strategy: "variance" ranks the raw outputs' disagreement exactly. The others read outputs
-            as logits: "entropy" and "margin" (the gap between the top two classes) use the mean
-            probabilities; "bald" is the mutual information of label and member (Houlsby et al.
-            2011); "power_bald" samples rows in proportion to it (Kirsch et al. 2023); and
-            "batch_bald" maximises it for the batch as a whole.
+        strategy: "variance", for regression, ranks the raw outputs' disagreement exactly. The
+            others read outputs as logits: "entropy" and "margin" (the gap between the top two
+            classes) use the mean probabilities; "bald" is the mutual information of label and
+            member (Houlsby et al. 2011); "power_bald" samples rows in proportion to it (Kirsch et
+            al. 2023); and "batch_bald" maximises it for the batch as a whole.
         exclude: Rows that are already labelled, as indices or a mask.
         seed: For the two strategies that sample.
     """

@@ -10,14 +10,13 @@ from torch.autograd import forward_ad
 from bsfnum._inputs import to_numpy
 from bsfnum._kernels import bernstein
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.points import unpack
 
 _CHUNK_VALUES = 1 << 25
 
 
 def evaluate(space: BezierSpace, coefficients: Tensor, points: Any) -> Tensor:
     """Map (members, controls, outputs) coefficients to (members, rows, outputs) predictions."""
-    parameters, cell_ids = unpack(points, "points")
+    parameters, cell_ids = space.unpack(points, "points")
     if parameters.shape == (0, 0):
         parameters = parameters.reshape(0, space.width)
     device = coefficients.device if parameters.is_cpu else parameters.device
@@ -87,7 +86,9 @@ class _Evaluate(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs[:3])
+        # Points made in inference mode cannot be saved as they are.
+        needed = inputs[:3] if any(ctx.needs_input_grad) else ()
+        ctx.save_for_backward(*(data.clone() if data.is_inference() else data for data in needed))
         ctx.space = inputs[3]
 
     @staticmethod

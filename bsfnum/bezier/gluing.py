@@ -34,6 +34,13 @@ class Mesh:
     n_given: int
     main_cells: Ints  # those that are not a face of another
 
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Mesh)
+            and np.array_equal(self.labels, other.labels)
+            and np.array_equal(self.vertices, other.vertices)
+        )
+
     def vertices_of(self, cell: int) -> Ints:
         return self.vertices[self.offsets[cell] : self.offsets[cell + 1]]
 

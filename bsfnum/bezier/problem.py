@@ -56,6 +56,7 @@ class Problem:
         require_type(penalty, QuadraticPenalty, "penalty")
         space.validate(samples.points, "samples")
         require_finite(samples.values, "values")
+        require_finite(samples.weights, "weights")
         weights = to_numpy(samples.weights)
         if not weights.any():
             raise ValueError("samples has no row with a positive weight; there is nothing to fit")
@@ -127,7 +128,7 @@ def _outcome(diagnostics: FitDiagnostics) -> tuple[str, str]:
         return "not_converged", f"{stopped}; raise SparseLeastSquares(max_iter=), or {cure}"
     if system.rank is None:
         return "rank_unknown", (
-            "the rank is unknown: the solver converged, but too many cells have too few samples to "
+            "the rank is unknown: the solver converged, but the samples are too few or too weak to "
             f"show that every control point is determined; use DenseLeastSquares(), or {cure}"
         )
     return "solved", "every free control point is determined"

@@ -15,7 +15,7 @@ from bsfnum._kernels.bernstein import Tables
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.gluing import Mesh, as_labels, coordinate_order, glue
 from bsfnum.bezier.shape import Shape, as_degrees
-from bsfnum.points import Points, as_parameters, unpack
+from bsfnum.points import Points, Samples, as_parameters, unpack
 
 # A hair over 1e-6, so that a row exactly 1e-6 off passes however it was rounded.
 ROW_TOLERANCE = 1.0001e-6
@@ -101,6 +101,7 @@ class BezierSpace:
             self.shapes == other.shapes
             and np.array_equal(self.cell_shapes, other.cell_shapes)
             and np.array_equal(self.controls, other.controls)
+            and self.mesh == other.mesh
         )
 
     def __eq__(self, other: object) -> bool:
@@ -214,7 +215,16 @@ class BezierSpace:
 
     def validate(self, points: Any, name: str = "points") -> None:
         """Refuse points that do not lie in their cells, to 1e-6 for each factor."""
-        self.validate_rows(*unpack(points, name), name)
+        self.validate_rows(*self.unpack(points, name), name)
+
+    def unpack(self, points: Any, name: str) -> tuple[Tensor, Tensor]:
+        """Give coordinates and cell IDs. Plain rows are accepted only if there is one cell."""
+        if self.n_given > 1 and not isinstance(points, Points | Samples):
+            raise TypeError(
+                f"{name} must be Points, because {self} has several cells; use "
+                "Points(rows, cell_ids), Points.from_cells or bsfnum.geometry.locate"
+            )
+        return unpack(points, name)
 
     def validate_rows(self, parameters: Tensor, cell_ids: Tensor, name: str) -> None:
         """Do as `validate` does, for coordinates and cell IDs held apart."""

@@ -21,8 +21,12 @@ from bsfnum.bezier.identifiability import Verdict
 from bsfnum.bezier.problem import EPSILON, Problem, Solution
 from bsfnum.bezier.results import FitDiagnostics, MatrixDiagnostics
 
-_TOLERANCE = 1e-15
-_CONVERGED = (0, 1, 2, 4, 5)  # LSMR's stop codes for a solution within tolerance
+_REDUCTION = 1e-9  # of the gradient, in one pass
+_ACCURACY = 1e-7  # a pass that changes the solution by less than this, relatively, is the last
+_PASSES = 6
+# The preconditioner's blocks overlap, so rounding gives it spurious, tiny singular values. Damping
+# stops a pass from following them, and the next pass removes the bias.
+_DAMPING = 1e-6
 
 
 def _scatter(matrices: Floats, controls: Ints, n_controls: int) -> csr_array:
@@ -30,6 +34,45 @@ def _scatter(matrices: Floats, controls: Ints, n_controls: int) -> csr_array:
     columns = np.broadcast_to(controls[:, None], matrices.shape).flatten()
     starts = np.arange(0, matrices.size + 1, matrices.shape[2])
     return csr_array((matrices.flatten(), columns, starts), (len(starts) - 1, n_controls))
+
+
+def _norm(matrix: csr_array) -> float:
+    """Bound the largest singular value from above."""
+    return math.sqrt(abs(matrix).sum(axis=0).max()) * math.sqrt(abs(matrix).sum(axis=1).max())
+
+
+def _refine(
+    matrix: csr_array, mixer: csr_array, target: Floats, max_iter: int
+) -> tuple[Floats, int, bool]:
+    """Run LSMR on the true residual, pass after pass, until a pass has nothing left to correct.
+
+    LSMR's own stopping tests rest on recurrences that drift, so they only end a pass.
+    """
+    spread, transposed = mixer.T, matrix.T
+    operator = LinearOperator(
+        (matrix.shape[0], mixer.shape[0]),
+        matvec=lambda y: matrix @ (spread @ y),
+        rmatvec=lambda r: mixer @ (transposed @ r),
+        dtype=np.float64,
+    )
+    solution, used = np.zeros(matrix.shape[1]), 0
+    for _ in range(_PASSES):
+        residual = target - matrix @ solution
+        gradient = np.linalg.norm(operator.rmatvec(residual))
+        if not gradient:
+            return solution, used, True
+        tolerance = _REDUCTION * gradient / np.linalg.norm(residual) / 10
+        y, _, count, *_ = lsmr(
+            operator, residual, _DAMPING, tolerance, tolerance, 0, max_iter - used
+        )
+        step, used = spread @ y, used + count
+        solution += step
+        if used >= max_iter:
+            break
+        # Targets have magnitude one, so a solution near zero is judged against a rounding of that.
+        if np.abs(step).max() <= _ACCURACY * np.abs(solution).max() + EPSILON:
+            return solution, used, True
+    return solution, used, False
 
 
 class SparseSolver:
@@ -76,15 +119,22 @@ class SparseSolver:
 
     def _judge(self, blocks: list[tuple[Floats, Ints]], data: csr_array, height: int) -> Verdict:
         problem, free = self.problem, self.problem.free
-        norm = math.sqrt(abs(data).sum(axis=0).max() * abs(data).sum(axis=1).max())
+        norm = _norm(data)
         cutoff = EPSILON * max(height, len(free)) * norm
         unknown = np.zeros(problem.space.n_controls, bool)
         unknown[free] = True
         if math.sqrt(problem.penalty.ridge) > cutoff:
             return Verdict(len(free), False, [])
         if problem.smoothing is not None and math.sqrt(problem.penalty.smoothness) > cutoff:
-            anchored = ~unknown | (abs(data).sum(axis=0) > cutoff)
-            return identifiability.judge_smoothed(problem.smoothing, anchored, len(free))
+            # Data far weaker than the penalty is lost to it, so anchors nothing for certain.
+            pull, strength = abs(data).sum(axis=0), _norm(problem.smoothing)
+            possible, certain = (
+                identifiability.judge_smoothed(
+                    problem.smoothing, ~unknown | (pull > floor), len(free)
+                )
+                for floor in (cutoff, max(cutoff, _ACCURACY * strength))
+            )
+            return certain if certain == possible else Verdict(None, possible.deficient, [])
         unknown = identifiability.certify_cells(blocks, unknown, norm)
         return identifiability.judge_islands(data, np.flatnonzero(unknown), len(free), cutoff)
 
@@ -116,34 +166,24 @@ class SparseSolver:
         self, matrix: csr_array, target: Floats, verdict: Verdict
     ) -> tuple[Floats, int, bool]:
         """Give the minimum-norm solution, the most iterations used, and whether all converged."""
-        free = self.problem.free
-        if verdict.rank is None:
-            # Unpreconditioned, LSMR tends to the minimum norm if it stops short of rounding noise.
-            mixer = scipy.sparse.eye_array(matrix.shape[1], format="csr")[free]
-            tolerance = 1000 * _TOLERANCE
-        else:
-            # Hold one control point at zero for each null vector, and project those out after.
+        free, steps = self.problem.free, np.zeros_like(self.problem.pinned)
+        if verdict.rank is None:  # without a preconditioner, LSMR tends to the minimum norm
+            mixer = scipy.sparse.eye_array(matrix.shape[1], format="csr")[free] / _norm(matrix)
+        else:  # hold one control point at zero for each null vector, and project those out after
             held = [
                 controls[scipy.linalg.qr(null, mode="r", pivoting=True)[1][: len(null)]]
                 for controls, null in verdict.null_spaces
             ]
-            free = np.setdiff1d(free, np.concatenate(held)) if held else free
-            mixer, tolerance = self._preconditioner(matrix, free), _TOLERANCE
-        spread, transposed = mixer.T, matrix.T
-        operator = LinearOperator(
-            (matrix.shape[0], mixer.shape[0]),
-            matvec=lambda y: matrix @ (spread @ y),
-            rmatvec=lambda r: mixer @ (transposed @ r),
-            dtype=np.float64,
-        )
-        steps, iterations, converged = np.zeros_like(self.problem.pinned), 0, True
+            mixer = self._preconditioner(
+                matrix, np.setdiff1d(free, np.concatenate([free[:0], *held]))
+            )
+        iterations, converged = 0, True
         for output, column in enumerate(target.T):
             size = np.abs(column).max()  # LSMR squares its right-hand side
             if size and len(free):
-                limits = {"atol": tolerance, "btol": tolerance, "conlim": 0}
-                y, code, count, *_ = lsmr(operator, column / size, maxiter=self.max_iter, **limits)
-                steps[:, output] = spread @ y * size
-                iterations, converged = max(iterations, count), converged and code in _CONVERGED
+                solution, count, done = _refine(matrix, mixer, column / size, self.max_iter)
+                steps[:, output] = solution * size
+                iterations, converged = max(iterations, count), converged and done
         for controls, null in verdict.null_spaces:
             steps[controls] -= null.T @ (null @ steps[controls])
         return steps, iterations, converged

@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from bsfnum.layers.linear import linear_in_place
+
 _ALPHA = 1.7580993408473766  # minus SELU's lower limit: what alpha dropout drops to
 
 
@@ -42,6 +44,7 @@ class SharedDropout(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
+        func = linear_in_place if func is functional.linear else func
         kind = _KINDS.get(func)
         if kind is None:
             return func(*args, **kwargs or {})

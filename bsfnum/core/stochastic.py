@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from bsfnum._inputs import as_count, local_generator
 from bsfnum.core.dropout import SharedDropout
 from bsfnum.core.running import as_output, seed_torch, torch_random_state
-from bsfnum.layers.base import MEMBER_NOISE, BaseBayesianLayer
+from bsfnum.layers.base import MEMBER_DRAW, BaseBayesianLayer, Gaussian
 from bsfnum.utils import calls_fused_attention, has_dropout_layer, hides_dropout, names_in_code
 
 Noise = Callable[[int, tuple[int, ...]], Tensor]
@@ -110,20 +110,29 @@ class Draws(nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_plan": None}
 
-    def _run(self, model: nn.Module, x: Tensor, noise: Noise) -> Tensor:
+    def _runner(self, model: nn.Module) -> Callable[[Tensor, Noise], Tensor]:
+        """Give a function that runs one member. Work that members have in common is done once."""
         streams = {id(parameter): 2 * j for j, parameter in enumerate(model.parameters())}
+        moments: dict[int, tuple[Tensor, Tensor]] = {}
 
-        def weights(mean: Tensor) -> Tensor:
-            return noise(streams[id(mean)], mean.shape).to(mean)
+        def run(x: Tensor, noise: Noise) -> Tensor:
+            def weights(gaussian: Gaussian) -> Tensor:
+                stream = streams[id(gaussian.mu)]
+                if stream not in moments:
+                    moments[stream] = gaussian.mean(), gaussian.sigma()
+                mean, sigma = moments[stream]
+                return torch.addcmul(mean, sigma, noise(stream, mean.shape).to(mean))
 
-        token = MEMBER_NOISE.set(weights if self.bayesian else None)
-        masks = SharedDropout(lambda call, shape: noise(2 * call + 1, shape))
-        try:
-            with masks if self.dropout else nullcontext():
-                output = model(x.clone())  # the first layer may work in place
-        finally:
-            MEMBER_NOISE.reset(token)
-        return as_output(output, len(x))
+            token = MEMBER_DRAW.set(weights if self.bayesian else None)
+            masks = SharedDropout(lambda call, shape: noise(2 * call + 1, shape))
+            try:
+                with masks if self.dropout else nullcontext():
+                    output = model(x.clone())  # the first layer may work in place
+            finally:
+                MEMBER_DRAW.reset(token)
+            return as_output(output, len(x))
+
+        return run
 
     @torch.no_grad()
     def _probe(self, model: nn.Module, x: Tensor, signature: tuple[Any, ...]) -> _Plan:
@@ -137,7 +146,7 @@ class Draws(nn.Module):
         before, row = torch_random_state(), x[:1] if len(x) else x.new_zeros(1, *x.shape[1:])
         for rows in 2, 3:
             passes.append({})
-            self._run(model, row.repeat_interleave(rows, dim=0), noise)
+            self._runner(model)(row.repeat_interleave(rows, dim=0), noise)
         few, more = passes
         aligned = {s: len(v) for s, v in few.items()} == {s: len(v) for s, v in more.items()}
         if self.shared and not (aligned and torch.equal(before, torch_random_state())):
@@ -152,6 +161,9 @@ class Draws(nn.Module):
             for stream, shape in (few.items() if aligned else ())
         }
         widths = [math.prod(shape) // 2 if s % 2 else shape[0] for s, shape in few.items()]
+        # glibc hands freed memory back to the system once it exceeds twice the largest block freed
+        # so far. Freeing one untouched block keeps each group from faulting its pages in again.
+        torch.empty(7 * _GROUP_VALUES, dtype=torch.float32, device="cpu")
         plan = _Plan(signature, shapes, max(row.numel(), *widths, 1), self.shared, {})
         if sum(map(math.prod, shapes.values())) * len(self.seeds) <= _KEPT_VALUES:
             with torch.inference_mode(False):  # or autograd could not use them later
@@ -178,7 +190,7 @@ class Draws(nn.Module):
         signature = x.device, x.shape[1:], seeds, layout
         if self._plan is None or self._plan.signature != signature:
             self._plan = self._probe(model, x, signature)
-        plan = self._plan
+        plan, run = self._plan, self._runner(model)
 
         def member(planned: dict[int, Tensor], seed: int | None = None) -> Tensor:
             def noise(stream: int, shape: tuple[int, ...]) -> Tensor:
@@ -191,7 +203,7 @@ class Draws(nn.Module):
                 rows_first = stream % 2 and len(shape) > 1
                 return _draw(seed, stream, (1, *shape[1:]) if rows_first else shape)
 
-            return self._run(model, x, noise)
+            return run(x, noise)
 
         # Hooks would see, and might keep, tensors that are only valid inside vmap.
         if plan.together and not any(m._forward_hooks or m._forward_pre_hooks for m in modules):

@@ -14,9 +14,6 @@ from bsfnum._inputs import as_positive
 
 DEFAULT_INIT_SIGMA = 0.01
 
-# While an ensemble member runs, this maps a mean parameter to that member's standard normal draw.
-MEMBER_NOISE: ContextVar[Callable[[Tensor], Tensor] | None] = ContextVar("noise", default=None)
-
 
 class Gaussian(NamedTuple):
     """One tensor of weights: N(mu, softplus(rho)**2) where `kept`, and zero elsewhere."""
@@ -33,10 +30,8 @@ class Gaussian(NamedTuple):
 
     def value(self) -> Tensor:
         """Give the running member's draw, or else the mean."""
-        noise = MEMBER_NOISE.get()
-        if noise is None:
-            return self.mean()
-        return torch.addcmul(self.mean(), self.sigma(), noise(self.mu))
+        draw = MEMBER_DRAW.get()
+        return self.mean() if draw is None else draw(self)
 
     def kl_divergence(self, prior_sigma: float) -> Tensor:
         """Give the sum of KL(weight || N(0, prior_sigma**2)) over the kept weights."""
@@ -46,6 +41,10 @@ class Gaussian(NamedTuple):
         log_sigma = torch.where(rho < -40, rho, softplus(rho.clamp(min=-40)).log())
         moments = (softplus(rho).square() + mu.square()) / (2 * prior_sigma**2)
         return ((math.log(prior_sigma) - log_sigma + moments - 0.5) * self.kept).sum()
+
+
+# While an ensemble member runs, this gives that member's value of each tensor of weights.
+MEMBER_DRAW: ContextVar[Callable[[Gaussian], Tensor] | None] = ContextVar("draw", default=None)
 
 
 class BaseBayesianLayer(nn.Module, abc.ABC):

@@ -3,7 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from bsfnum.layers.base import DEFAULT_INIT_SIGMA, BaseBayesianLayer
+from bsfnum.layers.base import DEFAULT_INIT_SIGMA, MEMBER_DRAW, BaseBayesianLayer
+
+
+def linear_in_place(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`F.linear` for use under vmap, where torch's own would allocate its output twice."""
+    output = nn.functional.linear(input, weight)
+    return output if bias is None else output.add_(bias)
 
 
 class BayesianLinear(BaseBayesianLayer):
@@ -32,7 +38,7 @@ class BayesianLinear(BaseBayesianLayer):
         self.in_features, self.out_features = in_features, out_features
 
     def _map(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return nn.functional.linear(input, weight, bias)
+        return (linear_in_place if MEMBER_DRAW.get() else nn.functional.linear)(input, weight, bias)
 
     def extra_repr(self) -> str:
         sizes = f"{self.in_features}, {self.out_features}"

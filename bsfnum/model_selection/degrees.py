@@ -1,6 +1,5 @@
 """Choose a degree by cross-validation."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +16,7 @@ from bsfnum.points import Samples
 from bsfnum.preprocessing import Scaler
 from bsfnum.solvers import Solver
 
-_ROUNDING = 1e-14  # errors closer than this, relative to the values, are not told apart
+_ROUNDING = 1e-13  # an error below this, relative to an output's values, counts as none
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def select_degree(
     """Cross-validate each degree on the cells of `space`, all on the same folds.
 
     The lowest `pooled_mse` wins, or with a scaler the lowest `scaled_mse`. A degree with any
-    failed fold cannot win, and among errors equal but for rounding the smallest space does.
+    failed fold cannot win, and among those exact but for rounding the smallest space does.
     """
     require_type(space, BezierSpace, "space")
     if not isinstance(degrees, Iterable):
@@ -86,15 +85,11 @@ def select_degree(
         for problem in problems
     )
     sizes = np.abs(problems[0].values[problems[0].weights > 0]).max(axis=0)
-    if (fitted := plan.scalers[0]) is not None and fitted.scale is not None:
-        sizes = sizes / to_numpy(fitted.scale)
-    metric = "pooled_mse" if scaler is None else "scaled_mse"
-    errors = {
-        index: math.sqrt(candidate.validation.metrics[metric])
-        for index, candidate in enumerate(candidates)
-        if candidate.validation.success
-    }
-    limit = min(errors.values(), default=0) + _ROUNDING * sizes.max()
-    tied = [index for index, error in errors.items() if error <= limit]
-    best = min(tied, key=lambda index: candidates[index].space.n_controls, default=None)
-    return DegreeSearchResult(candidates, best)
+    floors = _ROUNDING * sizes / np.median(plan.scales, axis=0)
+
+    def rank(index: int) -> tuple[float, int]:
+        errors = to_numpy(candidates[index].validation.output_mse)
+        return errors[np.sqrt(errors) > floors].sum(), candidates[index].space.n_controls
+
+    solved = [index for index, each in enumerate(candidates) if each.validation.success]
+    return DegreeSearchResult(candidates, min(solved, key=rank, default=None))

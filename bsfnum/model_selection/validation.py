@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,11 +48,22 @@ class FoldResult:
 
 @dataclass(frozen=True)
 class Plan:
-    """The folds, and each one's fitted scaler. A degree search shares one plan."""
+    """The folds, and each one's scaling. A degree search shares one plan."""
 
     held_out: list[Ints]
-    scalers: Sequence[Scaler | None]
     leave_one_out: bool
+    scaler: Scaler | None
+    centers: Floats  # (folds, outputs); zeros with no scaler
+    scales: Floats  # likewise, ones
+
+    def fitted_scaler(self, fold: int) -> Scaler | None:
+        scaler = copy.copy(self.scaler)
+        if scaler is not None:
+            scaler.center, scaler.scale = (
+                torch.tensor(self.centers[fold]),
+                torch.tensor(self.scales[fold]),
+            )
+        return scaler
 
     @classmethod
     def drawn(cls, problem: Problem, cv: Splitter | None, scaler: Scaler | None) -> "Plan":
@@ -63,14 +74,18 @@ class Plan:
         total = np.count_nonzero(weighted)
         if any(len(rows) >= total and weighted[rows].sum() == total for rows in held_out):
             raise ValueError("one fold holds all the weight, leaving nothing to fit; add more rows")
-        scalers: list[Scaler | None] = [None] * len(held_out)
+        single, shape = isinstance(cv, LeaveOneOut), (len(held_out), problem.values.shape[1])
+        centers, scales = np.zeros(shape), np.ones(shape)
         if scaler is not None:
             require_type(scaler, Scaler, "scaler")
-            for number, rows in enumerate(held_out):
-                training = weighted.copy()
-                training[rows] = False
-                scalers[number] = copy.deepcopy(scaler).fit(problem.values[training])
-        return cls(held_out, scalers, isinstance(cv, LeaveOneOut))
+            if single:
+                centers[:], scales[:] = scaler.measure(problem.values[weighted])
+                pairs = scaler.measure(problem.values[weighted], without_each=True)
+                centers[weighted], scales[weighted] = pairs
+            for number, rows in enumerate(() if single else held_out):
+                training = np.delete(problem.values, rows, axis=0)[np.delete(weighted, rows)]
+                centers[number], scales[number] = scaler.measure(training)
+        return cls(held_out, single, copy.copy(scaler), centers, scales)
 
 
 @dataclass(eq=False, repr=False)
@@ -96,7 +111,7 @@ class _Folds(Sequence[FoldResult]):
                 metrics={"mse": float(self.errors[number])},
                 test_indices=torch.from_numpy(self.plan.held_out[number].copy()),
                 n_samples=len(self.problem.points),
-                scaler=self.plan.scalers[number],
+                scaler=self.plan.fitted_scaler(number),
             )
         return self.built[number]
 
@@ -113,11 +128,13 @@ class CVResult:
             `mean_mse` and `std_mse` are the mean and population deviation of the folds' errors,
             over the folds that hold out any weight. With a scaler, `scaled_mse` is the pooled
             error in each fold's scaled units.
+        output_mse: (outputs,) pooled errors, in scaled units if there is a scaler.
         success: Whether every fold's fit succeeded. If not, `message` says why.
     """
 
     folds: Sequence[FoldResult]
     metrics: dict[str, float]
+    output_mse: Tensor
     success: bool
     message: str
 
@@ -143,18 +160,13 @@ def _closed_form(problem: Problem, solver: Solver | None) -> LeaveOneOutFits:
     return LeaveOneOutFits(DenseSolver(problem))
 
 
-def _centers(plan: Plan) -> Iterator[Floats | None]:
-    for scaler in plan.scalers:
-        yield None if scaler is None or scaler.center is None else to_numpy(scaler.center)
-
-
 def run_folds(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
     """Fit and score every fold.
 
     The objective separates by output, so a scaler's scale cancels from each fit, and its center
     matters only as the value towards which a ridge shrinks.
     """
-    scaled, count = plan.scalers[0] is not None, len(plan.held_out)
+    scaled, count = plan.scaler is not None, len(plan.held_out)
     solution: Callable[[int], Solution]
     if (
         plan.leave_one_out
@@ -167,12 +179,9 @@ def run_folds(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
         telling = sorted({0, *fits.refitted})
     else:
         engine = solver_for(problem, solver, count)
-        solutions = list(engine.solve_without(plan.held_out, list(_centers(plan))))
-        solution, errors, telling = (
-            solutions.__getitem__,
-            np.zeros_like(problem.values),
-            [*range(count)],
-        )
+        solutions = list(engine.solve_without(plan.held_out, list(plan.centers)))
+        solution, telling = solutions.__getitem__, list(range(count))
+        errors = np.zeros_like(problem.values)
         for rows, each in zip(plan.held_out, solutions, strict=True):
             counted = rows[problem.weights[rows] > 0]
             errors[counted] = problem.squared_errors(each.coefficients, counted)
@@ -187,17 +196,16 @@ def run_folds(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
         "std_mse": float(scores[weights > 0].std()),
         "pooled_mse": float(totals.sum() / weights.sum()),
     }
+    shares, scales = problem.weights / weights.sum(), plan.scales[fold_of]
+    by_output = torch.from_numpy(shares @ (errors / scales / scales))
     if scaled:
-        scales = np.array([to_numpy(s.scale) for s in plan.scalers if s and s.scale is not None])
-        relative = (errors / scales[fold_of] / scales[fold_of]).mean(axis=1)
-        metrics["scaled_mse"] = float(problem.weights @ relative / weights.sum())
+        metrics["scaled_mse"] = by_output.mean().item()
     folds = _Folds(problem, plan, solution, scores)
     for number in telling:
         if not (result := folds[number].result).success:
-            return CVResult(
-                folds, metrics, False, f"fold {number} is {result.status}: {result.message}"
-            )
-    return CVResult(folds, metrics, True, "every fold is solved")
+            message = f"fold {number} is {result.status}: {result.message}"
+            return CVResult(folds, metrics, by_output, False, message)
+    return CVResult(folds, metrics, by_output, True, "every fold is solved")
 
 
 def cross_validate(

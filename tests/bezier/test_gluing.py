@@ -203,7 +203,15 @@ def test_both_rules_are_exact_over_many_cells():
     assert query_by_committee(committee, pool, 40).indices.tolist() == expected
 
 
-def test_different_gluings_are_not_compatible():
-    spaces = (BezierSpace.glued([[0, 1], last], degree=1) for last in ([1, 2], [2, 1]))
+@pytest.mark.parametrize("other", [[[0, 1], [2, 1]], [[2, 1], [1, 0]], [[5, 6], [6, 7]]])
+def test_other_gluings_or_labels_are_not_compatible(other):
+    spaces = (BezierSpace.glued(cells, degree=1) for cells in ([[0, 1], [1, 2]], other))
     with pytest.raises(ValueError, match="not compatible"):
         Ensemble(BezierModel(space, [1, 2, 3]) for space in spaces)
+
+
+def test_the_cell_of_plain_rows_is_not_guessed():
+    rows, committee = sample(SPACE, 3, seed=0).parameters, random_committee(SPACE)
+    for call in committee, lambda rows: query_by_committee(committee, rows):
+        with pytest.raises(TypeError, match="several cells"):
+            call(rows)

@@ -113,3 +113,11 @@ def test_coefficients_are_copied_and_checked():
         BezierModel(space, [1, np.nan])
     with pytest.raises(ValueError, match="from_amounts"):
         model([[50, 50]])
+
+
+def test_points_made_in_inference_mode_can_be_trained_on():
+    model = random_model(BezierSpace.simplex(2, degree=2), outputs=1)
+    with torch.inference_mode():
+        points = sample(model.space, 5, seed=0)
+    model(points).sum().backward()
+    assert model.coefficients.grad.sum().item() == pytest.approx(5)

@@ -124,3 +124,31 @@ def test_unknown_solver():
     space = BezierSpace.simplex(1, degree=1)
     with pytest.raises(TypeError, match="SparseLeastSquares"):
         fit(space, noisy_samples(space, 5), solver="qr")
+
+
+@pytest.mark.parametrize(
+    ("heavy", "penalty"),
+    [
+        (1e8, None),
+        (1e11, None),
+        (1, QuadraticPenalty(smoothness=1e-8)),
+        (1, QuadraticPenalty(smoothness=1e6)),
+    ],
+)
+def test_uneven_scales_are_solved_as_the_dense_solver_does(heavy, penalty):
+    space, _ = triangulation(50, degree=3)
+    samples = noisy_samples(space, 300 if penalty else 3000, outputs=1)
+    samples.weights[:20] *= heavy
+    assert_agree(*(fit(space, samples, penalty=penalty, solver=s) for s in BOTH), tolerance=1e-6)
+
+
+@tolerate_failure
+@pytest.mark.parametrize("smoothness", [1e10, 1e14, 1e18, 1e30])
+def test_data_lost_to_a_huge_penalty_is_never_a_wrong_success(smoothness):
+    space, _ = triangulation(50, degree=3)
+    samples, penalty = (
+        Samples(sample(space, 500, seed=0), [5] * 500),
+        QuadraticPenalty(0, smoothness),
+    )
+    result = fit(space, samples, penalty=penalty, solver=SparseLeastSquares())
+    assert not result.success or (result.model.coefficients - 5).abs().max() < 1e-6

@@ -1,0 +1,140 @@
+"""Greedy farthest-point selection (Gonzalez 1985), exact and lazy.
+
+Each candidate keeps an upper bound on its squared distance to the observations and picks of its
+cell. The search lowers a *level* step by step. A candidate resumes its scan only while its bound
+is at or above the level, so most stop after one leaf of the tree. Those that finish above the
+level are the only possible winners, and picks are made among them until they fall below it.
+
+Error bound: with width D and u = 2**-53, a computed squared distance is within (D + 2) * u of the
+true one, relatively, fused or not, plus an underflow term far below `TINY`. So a value above
+`widen(other)` is truly the larger, and anything closer is settled in integer arithmetic.
+"""
+
+import math
+
+import numpy as np
+
+from bsfnum._kernels import exact, kdtree
+from bsfnum._kernels.farthest.choose import FINISHED, LEVEL_DONE, PAUSED, pick
+from bsfnum._kernels.farthest.scan import advance, seed
+from bsfnum._kernels.farthest.state import SPENT, TINY, Picks, Pool, scale_for, widen
+from bsfnum._kernels.runtime import Floats, Ints, in_slices
+from bsfnum._kernels.simd import LANES
+
+__all__ = ["SPENT", "TINY", "scale_for", "select", "widen"]
+
+_LEAF_BLOCKS = 2
+
+
+def _search(
+    points: Floats,
+    cells: Ints,
+    observed: Floats,
+    observed_cells: Ints,
+    n: int,
+    *,
+    scale: float,
+    chunk_size: int,
+    threads: int,
+    floor: float,
+) -> Ints:
+    """Make up to n picks above `floor`. Cells are numbered from 0, and each has an observation."""
+    size, width = points.shape
+    block = min(LANES, chunk_size)
+    # A few candidates do not repay a deep tree over many observations.
+    leaf = block * max(_LEAF_BLOCKS, len(observed) // size)
+    forest = kdtree.build(observed, observed_cells, block, leaf, scale)
+    n_cells = len(forest.bases) - 1
+    room = np.minimum(np.bincount(cells, minlength=n_cells), n) if n_cells > 1 else np.array([n])
+    starts = np.concatenate([[0], np.cumsum(room)])
+    picks = Picks(
+        order=np.empty(n, np.int64),
+        total=np.zeros(1, np.int64),
+        starts=starts,
+        counts=np.zeros(n_cells, np.int64),
+        rows=np.empty(starts[-1], np.int64),
+        blocks=np.zeros(starts[-1] * width + LANES),
+    )
+    pool = Pool(
+        points=points,
+        cells=cells,
+        bounds=np.empty(size),
+        leaves=np.ones(size, np.int32),
+        seen=np.zeros(size, np.int32),
+        keys=np.empty((size, exact.KEY_WORDS), np.int64),
+        settled=np.zeros(size, np.int8),
+        twins=np.full(1 << min(16, size.bit_length()), size),
+    )
+    in_slices(lambda part: seed(forest, pool, part.start, part.stop), size, leaf * width, threads)
+
+    def reach(level: float) -> Ints:
+        rows = np.flatnonzero(pool.bounds >= level)
+        cost = (len(observed) + int(picks.total[0])) * width // 4
+        in_slices(
+            lambda part: advance(forest, pool, picks, rows[part], level), len(rows), cost, threads
+        )
+        return rows[pool.bounds[rows] >= level]
+
+    # Each step shrinks a ball of that radius by about the same volume, whatever the width.
+    step = 1 - max(1 / (width + 2), 0.02)
+    work, level, status = exact.registers(4), math.inf, LEVEL_DONE
+    while status != FINISHED and level > floor:
+        level = float(pool.bounds.max()) * step
+        level = max(level if level > 4 * TINY else 0.0, floor)
+        live, status = reach(level), PAUSED
+        while status == PAUSED:
+            status, left = pick(forest, observed, pool, picks, live, level, work)
+            live = live[:left]
+    return picks.order[: picks.total[0]]
+
+
+def _number_cells(cells: Ints, observed_cells: Ints) -> tuple[Ints, Ints, Ints]:
+    """Renumber both sets of cells from 0, and list the first row of each unobserved cell."""
+    if len(observed_cells) and not observed_cells.any() and not cells.any():
+        return np.zeros(len(cells), np.int64), np.zeros(len(observed_cells), np.int64), cells[:0]
+    names = np.union1d(cells, observed_cells)
+    cells, observed_cells = np.searchsorted(names, cells), np.searchsorted(names, observed_cells)
+    first = np.full(len(names), len(cells))
+    np.minimum.at(first, cells, np.arange(len(cells)))
+    first[observed_cells] = len(cells)
+    return cells, observed_cells, np.sort(first[first < len(cells)])
+
+
+def select(
+    points: Floats,
+    cells: Ints,
+    observed: Floats,
+    observed_cells: Ints,
+    n: int,
+    *,
+    scale: float,
+    threads: int,
+    chunk_size: int = LANES,
+    floor: float = 0.0,
+) -> Ints:
+    """Give the rows of the n farthest-point picks, in order.
+
+    With a `floor`, a scaled and squared distance, stop early once no row is surely above it.
+    """
+    cells, observed_cells, first = _number_cells(cells, observed_cells)
+    if len(first) >= n:
+        return first[:n]
+    if len(first):
+        observed = np.concatenate([observed, points[first]])
+        observed_cells = np.concatenate([observed_cells, cells[first]])
+    rest = _search(
+        points,
+        cells,
+        observed,
+        observed_cells,
+        n - len(first),
+        scale=scale,
+        chunk_size=chunk_size,
+        threads=threads,
+        floor=floor,
+    )
+    picks = np.concatenate([first, rest])
+    if floor or len(picks) == n:
+        return picks
+    # Every other row is at distance zero.
+    return np.concatenate([picks, np.setdiff1d(np.arange(n), picks)[: n - len(picks)]])

@@ -1,0 +1,75 @@
+"""Lower the candidates' bounds, in float64. Rows are independent, so threads may share them."""
+
+import numpy as np
+
+from bsfnum._kernels import kdtree
+from bsfnum._kernels.farthest.state import BOUNDED, SPENT, Picks, Pool
+from bsfnum._kernels.kdtree import Forest
+from bsfnum._kernels.runtime import (
+    Ints,
+    inlined,
+    kernel,
+)
+from bsfnum._kernels.simd import smallest
+
+_INTERLEAVE = 32
+
+
+@kernel
+def seed(forest: Forest, pool: Pool, start: int, stop: int) -> None:
+    """Bound each candidate by its own leaf. Descents are interleaved to hide their latency."""
+    for first in range(start, stop, _INTERLEAVE):
+        last = min(first + _INTERLEAVE, stop)
+        points, cells, leaves = pool.points[first:], pool.cells[first:], pool.leaves[first:]
+        moved = True
+        while moved:
+            moved = False
+            for at in range(last - first):
+                cell = cells[at]
+                if not kdtree.is_leaf(forest, cell, leaves[at]):
+                    leaves[at] = kdtree.nearer_child(forest, cell, leaves[at], points[at])
+                    moved = True
+        for at in range(last - first):
+            pool.bounds[first + at] = kdtree.leaf_distance(
+                forest, cells[at], leaves[at], points[at]
+            )
+
+
+@inlined
+def _repeats_earlier_row(pool: Pool, row: int) -> bool:
+    """Notice most repeated rows. One loses to its twin, and is then at distance zero."""
+    code = pool.cells[row]
+    for value in pool.points[row]:
+        code = (code ^ (code >> 29) ^ np.float64(value).view(np.int64)) * 0x2545F4914F6CDD1D
+    slot = (code >> 40) & (len(pool.twins) - 1)
+    twin = pool.twins[slot]
+    same = twin < row and pool.cells[twin] == pool.cells[row]
+    for axis in range(pool.points.shape[1]):
+        same = same and pool.points[twin, axis] == pool.points[row, axis]
+    if not same:
+        pool.twins[slot] = row
+    return bool(same)
+
+
+@kernel
+def advance(forest: Forest, pool: Pool, picks: Picks, rows: Ints, level: float) -> None:
+    """Scan on for each row, until its bound is below `level` or is its distance."""
+    for row in rows:
+        point, cell, bound = pool.points[row], pool.cells[row], pool.bounds[row]
+        seen, start = pool.seen[row], picks.starts[cell]
+        room = picks.starts[cell + 1] - start
+        while seen < picks.counts[cell] and bound >= level:
+            count = min(forest.block, picks.counts[cell] - seen)
+            at = start * len(point) + seen
+            lanes = kdtree.block_distances(point, forest.scale, picks.blocks, at, room, count)
+            bound = min(bound, smallest(lanes))
+            seen += count
+            pool.settled[row] &= BOUNDED
+        node = pool.leaves[row]
+        if node and bound >= level and _repeats_earlier_row(pool, row):
+            bound = SPENT
+        while node and bound >= level:
+            node = kdtree.next_leaf(forest, cell, node, point, bound)
+            if node:
+                bound = min(bound, kdtree.leaf_distance(forest, cell, node, point))
+        pool.bounds[row], pool.leaves[row], pool.seen[row] = bound, node, seen
