@@ -175,7 +175,7 @@ def _gap(forest: Forest, cell: int, node: int, point: Floats) -> float:
 
 @inlined
 def nearer_child(forest: Forest, cell: int, node: int, point: Floats) -> int:
-    return 2 * node + (_gap(forest, cell, node, point) >= 0)
+    return 2 * node + (_gap(forest, cell, node, point) > 0)
 
 
 @inlined
@@ -194,7 +194,7 @@ def next_leaf(forest: Forest, cell: int, node: int, point: Floats, limit: float)
     """
     while node > 1:
         gap = _gap(forest, cell, node >> 1, point)
-        if ((node & 1) == (gap >= 0)) & (gap * gap <= limit):
+        if ((node & 1) == (gap > 0)) & (gap * gap <= limit):
             return first_leaf(forest, cell, node ^ 1, point)
         node >>= 1
     return 0

@@ -15,6 +15,7 @@ import math
 import numpy as np
 
 from bsfnum._kernels import exact, kdtree
+from bsfnum._kernels.farthest import repeats
 from bsfnum._kernels.farthest.choose import FINISHED, LEVEL_DONE, PAUSED, pick
 from bsfnum._kernels.farthest.scan import advance, seed
 from bsfnum._kernels.farthest.state import SPENT, TINY, Picks, Pool, scale_for, widen
@@ -63,15 +64,19 @@ def _search(
         seen=np.zeros(size, np.int32),
         keys=np.empty((size, exact.KEY_WORDS), np.int64),
         settled=np.zeros(size, np.int8),
-        twins=np.full(1 << min(16, size.bit_length()), size),
     )
     in_slices(lambda part: seed(forest, pool, part.start, part.stop), size, leaf * width, threads)
+
+    known = repeats.index(observed, observed_cells, size)
 
     def reach(level: float) -> Ints:
         rows = np.flatnonzero(pool.bounds >= level)
         cost = (len(observed) + int(picks.total[0])) * width // 4
         in_slices(
-            lambda part: advance(forest, pool, picks, rows[part], level), len(rows), cost, threads
+            lambda part: advance(forest, pool, picks, known, rows[part], level),
+            len(rows),
+            cost,
+            threads,
         )
         return rows[pool.bounds[rows] >= level]
 

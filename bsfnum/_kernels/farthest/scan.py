@@ -1,13 +1,11 @@
 """Lower the candidates' bounds, in float64. Rows are independent, so threads may share them."""
 
-import numpy as np
-
 from bsfnum._kernels import kdtree
+from bsfnum._kernels.farthest.repeats import Repeats, is_repeat
 from bsfnum._kernels.farthest.state import BOUNDED, SPENT, Picks, Pool
 from bsfnum._kernels.kdtree import Forest
 from bsfnum._kernels.runtime import (
     Ints,
-    inlined,
     kernel,
 )
 from bsfnum._kernels.simd import smallest
@@ -35,24 +33,10 @@ def seed(forest: Forest, pool: Pool, start: int, stop: int) -> None:
             )
 
 
-@inlined
-def _repeats_earlier_row(pool: Pool, row: int) -> bool:
-    """Notice most repeated rows. One loses to its twin, and is then at distance zero."""
-    code = pool.cells[row]
-    for value in pool.points[row]:
-        code = (code ^ (code >> 29) ^ np.float64(value).view(np.int64)) * 0x2545F4914F6CDD1D
-    slot = (code >> 40) & (len(pool.twins) - 1)
-    twin = pool.twins[slot]
-    same = twin < row and pool.cells[twin] == pool.cells[row]
-    for axis in range(pool.points.shape[1]):
-        same = same and pool.points[twin, axis] == pool.points[row, axis]
-    if not same:
-        pool.twins[slot] = row
-    return bool(same)
-
-
 @kernel
-def advance(forest: Forest, pool: Pool, picks: Picks, rows: Ints, level: float) -> None:
+def advance(
+    forest: Forest, pool: Pool, picks: Picks, repeats: Repeats, rows: Ints, level: float
+) -> None:
     """Scan on for each row, until its bound is below `level` or is its distance."""
     for row in rows:
         point, cell, bound = pool.points[row], pool.cells[row], pool.bounds[row]
@@ -66,7 +50,7 @@ def advance(forest: Forest, pool: Pool, picks: Picks, rows: Ints, level: float) 
             seen += count
             pool.settled[row] &= BOUNDED
         node = pool.leaves[row]
-        if node and bound >= level and _repeats_earlier_row(pool, row):
+        if node and bound >= level and is_repeat(repeats, pool, row):
             bound = SPENT
         while node and bound >= level:
             node = kdtree.next_leaf(forest, cell, node, point, bound)

@@ -13,7 +13,7 @@ from bsfnum._kernels.runtime import (
 )
 
 TINY = 2.0**-1000
-SPENT = -1.0  # the bound of a row that is picked, or that repeats an earlier row
+SPENT = -1.0  # the bound of a row that is picked, or that repeats a site or an earlier row
 BOUNDED, EXACT = 1, 3  # so that `& BOUNDED` demotes an exact key and leaves a missing one
 
 
@@ -27,7 +27,6 @@ class Pool(NamedTuple):
     seen: NDArray[np.int32]  # how many of its cell's picks the bound covers
     keys: Ints  # of the exact distance to some site, unless `settled` is 0
     settled: NDArray[np.int8]  # EXACT if that site is the nearest, or else BOUNDED
-    twins: Ints  # a hash table of rows, which may forget
 
 
 class Picks(NamedTuple):
