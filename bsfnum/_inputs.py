@@ -171,5 +171,10 @@ def local_generator(seed: int | None) -> torch.Generator:
     return generator
 
 
+def next_seed(seed: int | None) -> int:
+    """Derive another seed from one, or draw a fresh one."""
+    return int(torch.randint(2**62, (), generator=local_generator(seed), device="cpu"))
+
+
 def to_numpy(data: Tensor) -> NDArray[Any]:
     return data.numpy(force=True)

@@ -48,23 +48,25 @@ def write_archive(path: PathLike, members: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def reading_archive(path: PathLike, kind: str) -> Iterator[dict[str, Any]]:
-    """Give an archive's members. Any failure to read or interpret them raises RuntimeError."""
+def reading(path: PathLike, kind: str) -> Iterator[IO[bytes]]:
+    """Give an open file. Any failure to read or interpret it raises RuntimeError."""
     with Path(path).open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                wanted = [m for m in archive.infolist() if m.filename.endswith((".json", ".npy"))]
-                if (
-                    2 * sum(member.file_size for member in wanted)
-                    > psutil.virtual_memory().available
-                ):
-                    raise ValueError("it would not fit in memory")
-                members = {m.filename: _decode(m.filename, archive.read(m)) for m in wanted}
-            yield members
-        # Damaged bytes surface as many types, from zipfile, zlib, json and NumPy.
+            yield file
+        # Damaged bytes surface as many types, from zipfile, zlib, json, NumPy and torch.
         except Exception as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise RuntimeError(f"{path} is damaged, or is not {kind}: {cause}") from error
+
+
+def read_archive(file: IO[bytes]) -> dict[str, Any]:
+    with zipfile.ZipFile(file) as archive:
+        wanted = [m for m in archive.infolist() if m.filename.endswith((".json", ".npy"))]
+        if 2 * sum(member.file_size for member in wanted) > psutil.virtual_memory().available:
+            raise ValueError("it would not fit in memory")
+        return {
+            member.filename: _decode(member.filename, archive.read(member)) for member in wanted
+        }
 
 
 def _decode(name: str, data: bytes) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bsfnum._inputs import as_floats, require_finite, to_numpy
-from bsfnum._storage import PathLike, reading_archive, write_archive
+from bsfnum._storage import PathLike, read_archive, reading, write_archive
 from bsfnum.bezier.model import BezierModel, is_plain
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.core.ensemble import Ensemble
@@ -49,7 +49,8 @@ def load_model(path: PathLike) -> BezierModel | Ensemble:
         FileNotFoundError: There is no such file.
         RuntimeError: The file is damaged, foreign, or from a later version of the format.
     """
-    with reading_archive(path, "a model that this bsfnum can read") as archive:
+    with reading(path, "a model that this bsfnum can read") as file:
+        archive = read_archive(file)
         if "model.json" in archive:
             return _from_pytorch_bsf(archive["model.json"], archive["coefficients.npy"])
         header = archive["bsfnum.json"]

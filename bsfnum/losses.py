@@ -78,7 +78,14 @@ class VariationalLoss(nn.Module):
         """Score (rows, ...) predictions, or average over (samples, rows, ...) or a list of them."""
         if isinstance(kl_divergence, Tensor) and kl_divergence.numel() != 1:
             raise ValueError("kl_divergence must be one number; use get_total_kl(model)")
-        labels = not (target.is_floating_point() or isinstance(self.likelihood_model, _ELEMENTWISE))
+        likelihood, first = self.likelihood_model, preds if isinstance(preds, Tensor) else preds[0]
+        known = isinstance(likelihood, (*_ELEMENTWISE, nn.CrossEntropyLoss, nn.NLLLoss))
+        one_each = first.shape[-1:] == (1,) or first.shape == target.shape
+        labels = not (
+            target.is_floating_point()
+            or isinstance(likelihood, _ELEMENTWISE)
+            or (one_each and not known)
+        )
         if labels:
             target = (target[:, 0] if target.shape[1:] == (1,) else target).long()
         if isinstance(preds, Tensor):
@@ -90,12 +97,19 @@ class VariationalLoss(nn.Module):
                     f"preds has shape {tuple(sample.shape)} and target {tuple(target.shape)}; "
                     "class labels need (rows, classes) logits"
                 )
+            # A user's own likelihood may take several numbers for a target, such as two moments.
+            paired = not labels and (known or sample.numel() == target.numel())
             values = (
-                target if labels else matched(target, sample, "target", "preds").to(sample.dtype)
+                matched(target, sample, "target", "preds").to(sample.dtype) if paired else target
             )
-            terms = self.likelihood_model(sample, values)
+            terms = likelihood(sample, values)
             if terms.ndim == 0:
                 raise ValueError("likelihood_model must give one value a row; use reduction='none'")
+            if terms.numel() > target.numel():
+                raise ValueError(
+                    f"likelihood_model gave shape {tuple(terms.shape)} for a target of shape "
+                    f"{tuple(target.shape)}, so it has broadcast them; match their shapes inside it"
+                )
             totals.append(terms.sum())
         return torch.stack(totals).mean() + self.kl_weight * kl_divergence / self.num_batches
 

@@ -28,7 +28,9 @@ def has_dropout_layer(module: nn.Module) -> bool:
 
 
 def hides_dropout(module: nn.Module) -> bool:
-    """Tell whether the module is torch's attention or RNN, with dropout inside one fused call."""
+    """Tell whether the module has dropout inside a fused call: attention, RNN or TorchScript."""
+    if isinstance(module, torch.jit.ScriptModule):
+        return "Dropout" in getattr(module, "original_name", "")
     if isinstance(module, nn.RNNBase):
         return module.dropout > 0 and module.num_layers > 1
     return isinstance(module, nn.MultiheadAttention) and module.dropout > 0
@@ -58,7 +60,7 @@ def enable_dropout(model: nn.Module) -> None:
             module.training = True
 
 
-def _gaussians(model: nn.Module) -> list[tuple[Gaussian, float]]:
+def bayesian_weights(model: nn.Module) -> list[tuple[Gaussian, float]]:
     """List each tensor of Bayesian weights with its prior, counting tied ones once."""
     require_type(model, nn.Module, "model")
     layers = (module for module in model.modules() if isinstance(module, BaseBayesianLayer))
@@ -70,7 +72,7 @@ def _gaussians(model: nn.Module) -> list[tuple[Gaussian, float]]:
 
 def get_total_kl(model: nn.Module) -> Tensor:
     """Sum the KL divergence from the prior over all Bayesian weights that are not pruned."""
-    return torch.stack([each.kl_divergence(prior) for each, prior in _gaussians(model)]).sum()
+    return torch.stack([each.kl_divergence(prior) for each, prior in bayesian_weights(model)]).sum()
 
 
 @torch.no_grad()
@@ -80,7 +82,7 @@ def prune_model(model: nn.Module, threshold: float = 0.83) -> float:
     Returns the fraction of them that is now pruned, earlier pruning included.
     """
     threshold = as_positive(threshold, "threshold", allow_zero=True)
-    gaussians = [each for each, _ in _gaussians(model)]
+    gaussians = [each for each, _ in bayesian_weights(model)]
     noisy = {id(each.mu): each.mu.abs() < threshold * each.sigma() for each in gaussians}
     for layer in model.modules():
         for mu, _, kept in layer.gaussians() if isinstance(layer, BaseBayesianLayer) else ():

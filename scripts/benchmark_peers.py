@@ -18,6 +18,7 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 import numpy as np  # noqa: E402
 import torch  # noqa: E402
 from torch import nn  # noqa: E402
+from torch.utils.data import DataLoader, TensorDataset  # noqa: E402
 
 
 def library(name):
@@ -129,6 +130,13 @@ NEURAL_CASES = [
 ]
 
 
+def deep_ensemble(lib, vectorize):
+    data = TensorDataset(torch.randn(927, 8), torch.randn(927, 1))
+    model = nn.Sequential(nn.Linear(8, 50), nn.ReLU(), nn.Linear(50, 1))
+    method = lib.DeepEnsemble(model, seed=0, vectorize=vectorize)
+    return partial(method.fit, DataLoader(data, batch_size=32, shuffle=True), epochs=10)
+
+
 def tied_cases(lib):
     """Yield a name, a call on a pool full of ties, and that call on a random pool of its size."""
 
@@ -207,6 +215,14 @@ def main():
                 best_time(prepare(p), options.seconds)[1] for p in ("bsfnum", "bensemble")
             )
             report(name, fast, slow, target)
+
+    print("\n| Work | Together (ms) | One by one (ms) | Speed-up | Target |\n|---|--:|--:|--:|--:|")
+    if options.only in (name := "DeepEnsemble, 10 members of 8-50-1, 10 epochs of 927 rows"):
+        methods = importlib.import_module("bsfnum.methods")
+        times = (
+            best_time(deep_ensemble(methods, each), options.seconds)[1] for each in (True, False)
+        )
+        report(name, *times, target=4)
 
     print(
         "\n| Pool full of ties | Tied (ms) | Random (ms) | Ratio, at most 10 |\n|---|--:|--:|--:|"

@@ -156,3 +156,10 @@ def test_the_variational_recipe_learns_digits_with_defaults():
         optimiser.step()
     predicted = Ensemble.from_stochastic(model, mode="bayesian", seed=0).predict_proba(test)
     assert (predicted.argmax(1) == truth).double().mean() >= 0.95
+
+
+def test_torch_s_initialisers_reach_the_means():
+    layer = BayesianLinear(4, 1).eval()
+    nn.init.constant_(layer.weight, 2)
+    layer.bias.data.fill_(3)
+    assert layer(torch.ones(4)).item() == 11

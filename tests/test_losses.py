@@ -61,3 +61,17 @@ def test_the_noise_level_is_learnt():
 def test_nothing_broadcasts_or_averages_silently(likelihood, preds, target, message):
     with pytest.raises(ValueError, match=message):
         VariationalLoss(likelihood)(preds, target, KL)
+
+
+def test_a_user_s_own_likelihood():
+    preds, counts = torch.randn(8, 2), torch.randint(5, (8,))
+    squared = VariationalLoss(lambda p, y: (p - y) ** 2)
+    for target in counts, counts[:, None]:
+        torch.testing.assert_close(
+            squared(preds[:, :1], target, 0), ((preds[:, 0] - counts) ** 2).sum()
+        )
+    moments = VariationalLoss(lambda p, y: -Normal(p[:, 0], p[:, 1].exp()).log_prob(y))
+    expected = -Normal(preds[:, 0], preds[:, 1].exp()).log_prob(counts.float()).sum()
+    torch.testing.assert_close(moments(preds, counts.float(), 0), expected)
+    with pytest.raises(ValueError, match="broadcast"):
+        squared(preds, counts[:, None].float(), 0)

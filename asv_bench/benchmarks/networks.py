@@ -5,6 +5,7 @@ from torch import nn
 
 from bsfnum import Ensemble
 from bsfnum.active_learning import query_pool
+from bsfnum.methods import DeepEnsemble
 from bsfnum.utils import to_bayesian
 
 from .common import Call
@@ -48,3 +49,13 @@ class QueryPool(TorchCall):
         model = nn.Sequential(nn.Linear(8, 32), nn.ReLU(), nn.Dropout(0.2), nn.Linear(32, 10))
         ensemble, pool = Ensemble.from_stochastic(model, 30, seed=0), torch.randn(1_000_000, 8)
         return lambda: query_pool(ensemble, pool, 64, strategy)
+
+
+class TrainDeepEnsemble(TorchCall):
+    params = ([True, False],)
+    param_names = ("together",)
+
+    def prepare(self, together):
+        batches = [(torch.randn(32, 8), torch.randn(32, 1)) for _ in range(30)]
+        model = nn.Sequential(nn.Linear(8, 50), nn.ReLU(), nn.Linear(50, 1))
+        return lambda: DeepEnsemble(model, seed=0, vectorize=together).fit(batches, epochs=5)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -15,7 +16,7 @@ from bsfnum._kernels.disagreement import Fetch
 from bsfnum._kernels.runtime import Ints
 from bsfnum.active_learning import _device
 from bsfnum.core.ensemble import Ensemble
-from bsfnum.points import Points, Selection, unpack
+from bsfnum.points import Points, Selection
 
 _NETWORK_BATCH = 1024
 
@@ -28,14 +29,13 @@ def query_by_committee(committee: Ensemble, candidates: Any, n: int = 1) -> Sele
     is no diversity term, so a batch may cluster.
 
     A neural committee predicts in batches, and the picks exactly rank the predictions so made.
+    Its candidates may be images or tokens, which the selection holds as flat rows.
     """
     require_type(committee, Ensemble, "committee")
-    read = committee.space.unpack if committee.is_bezier else unpack
-    parameters, cell_ids = read(candidates, "candidates")
-    n = as_batch_size(n, len(parameters))
     if not committee.is_bezier:
-        rows = _network_indices(committee, Points(parameters, cell_ids), n)
-        return Selection(parameters[rows], cell_ids[rows], rows)
+        return _query_networks(committee, candidates, n)
+    parameters, cell_ids = committee.space.unpack(candidates, "candidates")
+    n = as_batch_size(n, len(parameters))
     committee.space.validate_rows(parameters, cell_ids, "candidates")
     stack = committee.coefficients
     stack = stack.to(torch.promote_types(stack.dtype, parameters.dtype))
@@ -80,9 +80,13 @@ def committee_indices(predictions: Any, n: int = 1) -> Tensor:
     return _top_rows(scores, n, lambda rows: _gather(values, 1, rows), members, outputs)
 
 
-def checked_predictions(committee: Ensemble, inputs: Any, rows: Tensor) -> Tensor:
+def checked_predictions(
+    committee: Ensemble, inputs: Any, rows: Tensor, *, logits: bool = False
+) -> Tensor:
     """Predict for some rows of a pool, and name the pool's row if a prediction is not finite."""
     predictions = committee.members(inputs)
+    if logits:  # minus infinity is how a class is ruled out
+        predictions = predictions.clamp(min=torch.finfo(predictions.dtype).min)
     if not all(bound.isfinite() for bound in torch.aminmax(predictions)):
         raise _not_finite(int(rows[first_row(~predictions.transpose(0, 1).isfinite())]))
     return predictions
@@ -109,11 +113,24 @@ def streamed_indices(batches: Iterable[Tensor], n: int) -> Tensor:
     return merge() if seen > merged else leaders
 
 
-@torch.no_grad()
-def _network_indices(committee: Ensemble, pool: Points, n: int) -> Tensor:
-    device, batches = pool.parameters.device, torch.arange(len(pool)).split(_NETWORK_BATCH)
-    outputs = (checked_predictions(committee, pool.take(rows), rows).to(device) for rows in batches)
-    return streamed_indices(outputs, n).to(device)
+def _query_networks(committee: Ensemble, candidates: Any, n: int) -> Selection:
+    data: Any = candidates.parameters if isinstance(candidates, Points) else candidates
+    data = data if isinstance(data, Tensor) else np.asarray(data)
+    n, pool = as_batch_size(n, len(data)), as_floats(data[:0], "candidates")
+
+    def take(rows: Tensor) -> Any:
+        if isinstance(candidates, Points):
+            return candidates.take(rows)
+        return data[rows] if isinstance(data, Tensor) else data[rows.numpy()]
+
+    with torch.no_grad():
+        batches = torch.arange(len(data), device="cpu").split(_NETWORK_BATCH)
+        outputs = (checked_predictions(committee, take(b), b).to(pool.device) for b in batches)
+        rows = streamed_indices(outputs, n)
+    picks = take(rows)
+    if isinstance(picks, Points):
+        return Selection(picks.parameters, picks.cell_ids, rows)
+    return Selection(picks.reshape(n, -1), None, rows)
 
 
 def _not_finite(row: int) -> ValueError:

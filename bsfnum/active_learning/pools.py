@@ -102,7 +102,9 @@ def query_pool(
     n = as_batch_size(n, len(rows))
 
     def outputs(positions: Tensor) -> Tensor:
-        return checked_predictions(ensemble, read(rows[positions]), rows[positions])
+        return checked_predictions(
+            ensemble, read(rows[positions]), rows[positions], logits=strategy != "variance"
+        )
 
     def probabilities(positions: Tensor) -> Tensor:
         logits = outputs(positions)

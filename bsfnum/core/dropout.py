@@ -1,11 +1,11 @@
 """Take over every dropout call of a forward pass, layers and functional calls alike."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -28,23 +28,30 @@ _KINDS: dict[Any, _Kind] = {
     functional.alpha_dropout: _Kind(lambda ndim: ndim, True),
     functional.feature_alpha_dropout: _Kind(lambda ndim: 2, True),
 }
+_RATE_POSITION = 4  # of `dropout_p` in fused attention
 _ARGUMENTS = inspect.signature(functional.dropout).parameters
 
 
 class SharedDropout(TorchFunctionMode):
-    """Makes each dropout call active, dropping where `uniform(call, shape)` is below its rate.
+    """Makes each dropout call active, dropping where `uniform(call, like)` is below its rate.
 
+    `rates` replaces the dropout rate of each call to fused attention, in turn.
     Torch's transformer layers also leave their dropout-free fast path while any mode is on.
     """
 
-    def __init__(self, uniform: Callable[[int, tuple[int, ...]], Tensor]) -> None:
+    def __init__(self, uniform: Callable[[int, Tensor], Tensor], rates: Sequence[float]) -> None:
         super().__init__()
-        self.uniform, self.calls = uniform, 0
+        self.uniform, self.rates, self.calls = uniform, iter(rates), 0
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         func = linear_in_place if func is functional.linear else func
+        if func is functional.scaled_dot_product_attention and (rate := next(self.rates, 0)):
+            if len(args) > _RATE_POSITION:
+                args = (*args[:_RATE_POSITION], rate, *args[_RATE_POSITION + 1 :])
+            else:
+                kwargs = {**(kwargs or {}), "dropout_p": rate}
         kind = _KINDS.get(func)
         if kind is None:
             return func(*args, **kwargs or {})
@@ -55,8 +62,8 @@ class SharedDropout(TorchFunctionMode):
         if p == 0:
             return data
         axes = kind.mask_axes(data.ndim)
-        shape = tuple(size if axis < axes else 1 for axis, size in enumerate(data.shape))
-        keep = (self.uniform(self.calls, shape) >= p).to(data)
+        like = data[(slice(None),) * axes + (slice(1),) * (data.ndim - axes)]
+        keep = (self.uniform(self.calls, like) >= p).to(data)
         self.calls += 1
         gain = (
             0.0
@@ -69,3 +76,32 @@ class SharedDropout(TorchFunctionMode):
         if kind.alpha:  # Klambauer et al. 2017: this shift and gain keep the mean and variance
             result = result + (keep - 1 + p) * (_ALPHA * gain)
         return data.copy_(result) if given.get("inplace") else result
+
+
+@torch.no_grad()
+def attention_rates(model: nn.Module, callers: Sequence[nn.Module], x: Tensor) -> list[float]:
+    """Read the rates that fused attention gets while `callers`, now in eval mode, are training."""
+    rates = []
+
+    class Reader(TorchFunctionMode):
+        def __torch_function__(
+            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            kwargs = kwargs or {}
+            if func is functional.scaled_dot_product_attention:
+                rates.append(
+                    args[_RATE_POSITION]
+                    if len(args) > _RATE_POSITION
+                    else kwargs.get("dropout_p", 0)
+                )
+            return func(*args, **kwargs)
+
+    try:
+        for module in callers:
+            module.training = True
+        with Reader():
+            model(x)
+    finally:
+        for module in callers:
+            module.training = False
+    return rates

@@ -1,5 +1,6 @@
 """A committee of models that predict together."""
 
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, cast
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from bsfnum._inputs import as_count, local_generator, require_type
+from bsfnum._inputs import as_count, next_seed, require_type
 from bsfnum._predictions import require_classes
 from bsfnum.bezier.evaluation import evaluate
 from bsfnum.bezier.model import BezierModel, is_plain
@@ -68,13 +69,16 @@ class Ensemble(nn.Module):
     ) -> "Ensemble":
         """Take members from `source.sample_models(n_members, **options)`.
 
-        The call sees global generators seeded from `seed`, which are restored afterwards.
+        The call sees global generators seeded from `seed`, which are restored afterwards, and is
+        given `seed` too if it takes one.
         """
         if not callable(getattr(source, "sample_models", None)):
             raise TypeError(f"source must have sample_models, which {type(source).__name__} lacks")
-        seed = _next_seed(seed)
+        takes_seed = "seed" in inspect.signature(source.sample_models).parameters
+        passed = options | {"seed": seed} if takes_seed else options
+        seed = next_seed(seed)
         with own_randomness(seed):
-            models = list(source.sample_models(as_count(n_members, "n_members"), **options))
+            models = list(source.sample_models(as_count(n_members, "n_members"), **passed))
         if len(models) != n_members:
             raise ValueError(f"source gave {len(models)} models when asked for {n_members}")
         ensemble = cls(models)
@@ -151,7 +155,7 @@ class Ensemble(nn.Module):
 
     def predict_members(self, x: Any) -> Tensor:
         """Give every member's raw outputs, (members, rows, outputs)."""
-        return _over_batches(self._predict, x, axis=1)
+        return over_batches(self._predict, x, axis=1)
 
     members = predict_members
 
@@ -159,10 +163,8 @@ class Ensemble(nn.Module):
         """Give the mean of the raw outputs, (rows, outputs)."""
         if self.is_bezier:
             mean = self.coefficients.mean(dim=0, keepdim=True)
-            return _over_batches(
-                lambda rows: evaluate(self.space, mean, rows).squeeze(0), x, axis=0
-            )
-        return _over_batches(lambda rows: self._predict(rows).mean(dim=0), x, axis=0)
+            return over_batches(lambda rows: evaluate(self.space, mean, rows).squeeze(0), x, axis=0)
+        return over_batches(lambda rows: self._predict(rows).mean(dim=0), x, axis=0)
 
     def predict_proba(self, x: Any) -> Tensor:
         """Give the mean of the members' softmaxes, (rows, classes). Members must return logits."""
@@ -172,14 +174,10 @@ class Ensemble(nn.Module):
             require_classes(logits, "the members' logits", members=True)
             return logits.softmax(dim=-1).mean(dim=0)
 
-        return _over_batches(probabilities, x, axis=0)
+        return over_batches(probabilities, x, axis=0)
 
 
-def _next_seed(seed: int | None) -> int:
-    return int(torch.randint(2**62, (), generator=local_generator(seed), device="cpu"))
-
-
-def _over_batches(function: Callable[[Any], Tensor], x: Any, axis: int) -> Tensor:
+def over_batches(function: Callable[[Any], Tensor], x: Any, axis: int) -> Tensor:
     if not isinstance(x, DataLoader):
         return function(x)
     with own_randomness():  # even an unshuffled loader draws from the global generator

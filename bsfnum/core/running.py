@@ -3,7 +3,7 @@
 import random
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,10 @@ def evaluating(model: nn.Module) -> Iterator[None]:
         try:
             for module, _ in flags:
                 module.training = False
-            yield
+            # cuDNN's RNNs have no gradient in eval mode.
+            recurrent = torch.is_grad_enabled() and any(isinstance(m, nn.RNNBase) for m, _ in flags)
+            with torch.backends.cudnn.flags(enabled=False) if recurrent else nullcontext():
+                yield
         finally:
             for module, flag in flags:
                 module.training = flag
@@ -97,8 +100,8 @@ def as_output(output: Any, rows: int) -> Tensor:
     """Check a member's output, and make 1-D output a column."""
     if not isinstance(output, Tensor):
         raise TypeError(f"a member must return one tensor, not {type(output).__name__}; wrap it")
-    if output.ndim == 0 and rows == 1:  # the model squeezed its one row away
-        output = output.reshape(1)
+    if rows == 1 and output.shape[:1] != (1,):  # the model squeezed its one row away
+        output = output[None]
     if output.shape[:1] != (rows,):
         raise ValueError(
             f"a member returned shape {tuple(output.shape)} for {rows} row(s); inputs and "

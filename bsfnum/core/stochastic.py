@@ -15,12 +15,11 @@ import torch
 from torch import Tensor, nn
 
 from bsfnum._inputs import as_count, local_generator
-from bsfnum.core.dropout import SharedDropout
+from bsfnum.core.dropout import SharedDropout, attention_rates
+from bsfnum.core.probe import Findings, Layout, Noise, probe
 from bsfnum.core.running import as_output, seed_torch, torch_random_state
 from bsfnum.layers.base import MEMBER_DRAW, BaseBayesianLayer, Gaussian
 from bsfnum.utils import calls_fused_attention, has_dropout_layer, hides_dropout, names_in_code
-
-Noise = Callable[[int, tuple[int, ...]], Tensor]
 
 _MODES = ("auto", "dropout", "bayesian", "both")
 _GROUP_VALUES = 1 << 20  # activations or weights of the members that run together on a CPU
@@ -33,16 +32,17 @@ _UNSHARED = (
 
 @dataclass
 class _Plan:
-    """What a forward pass draws, for inputs of one shape.
-
-    Each tensor of noise has a stream: 2i + 1 for dropout call i, and 2j for parameter j.
-    """
+    """How to run the members on inputs of one shape."""
 
     signature: tuple[Any, ...]
-    shapes: dict[int, tuple[int, ...]]  # by stream; a mask has length one along the rows
-    row_values: int  # roughly the widest activation, for one row
+    found: Findings
+    attention_rates: list[float]
     together: bool
-    stored: dict[int, Tensor]  # every member's noise, if it is small enough to keep
+    stored: dict[int, Tensor]  # every member's noise by stream, if it is small enough to keep
+
+    @property
+    def noise_values(self) -> int:
+        return sum(math.prod(layout.shape) for layout in self.found.layouts.values())
 
 
 def _draw(seed: int, stream: int, shape: tuple[int, ...]) -> Tensor:
@@ -78,7 +78,6 @@ class Draws(nn.Module):
         self.mode = mode
         self._require_sources(dropout, bayesian, "model has")
         self.dropout, self.bayesian = dropout and mode != "bayesian", bayesian and mode != "dropout"
-        self.fused = self.dropout and any(map(calls_fused_attention, modules))
         self.shared = not (self.dropout and any(map(hides_dropout, modules)))
         if not self.shared:
             warnings.warn(_UNSHARED, UserWarning, stacklevel=3)
@@ -110,7 +109,12 @@ class Draws(nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_plan": None}
 
-    def _runner(self, model: nn.Module) -> Callable[[Tensor, Noise], Tensor]:
+    def _mark_unshared(self) -> None:
+        if self.shared:
+            self.shared = False
+            warnings.warn(_UNSHARED, UserWarning, stacklevel=2)
+
+    def _runner(self, model: nn.Module, rates: list[float]) -> Callable[[Tensor, Noise], Tensor]:
         """Give a function that runs one member. Work that members have in common is done once."""
         streams = {id(parameter): 2 * j for j, parameter in enumerate(model.parameters())}
         moments: dict[int, tuple[Tensor, Tensor]] = {}
@@ -121,10 +125,10 @@ class Draws(nn.Module):
                 if stream not in moments:
                     moments[stream] = gaussian.mean(), gaussian.sigma()
                 mean, sigma = moments[stream]
-                return torch.addcmul(mean, sigma, noise(stream, mean.shape).to(mean))
+                return torch.addcmul(mean, sigma, noise(stream, mean).to(mean))
 
             token = MEMBER_DRAW.set(weights if self.bayesian else None)
-            masks = SharedDropout(lambda call, shape: noise(2 * call + 1, shape))
+            masks = SharedDropout(lambda call, like: noise(2 * call + 1, like), rates)
             try:
                 with masks if self.dropout else nullcontext():
                     output = model(x.clone())  # the first layer may work in place
@@ -134,38 +138,23 @@ class Draws(nn.Module):
 
         return run
 
-    @torch.no_grad()
-    def _probe(self, model: nn.Module, x: Tensor, signature: tuple[Any, ...]) -> _Plan:
-        """Pass two rows and then three, to see which axes of each mask belong to the rows."""
-        passes: list[dict[int, tuple[int, ...]]] = []
-
-        def noise(stream: int, shape: tuple[int, ...]) -> Tensor:
-            passes[-1][stream] = shape
-            return torch.full((), float(stream % 2))
-
-        before, row = torch_random_state(), x[:1] if len(x) else x.new_zeros(1, *x.shape[1:])
-        for rows in 2, 3:
-            passes.append({})
-            self._runner(model)(row.repeat_interleave(rows, dim=0), noise)
-        few, more = passes
-        aligned = {s: len(v) for s, v in few.items()} == {s: len(v) for s, v in more.items()}
-        if self.shared and not (aligned and torch.equal(before, torch_random_state())):
-            self.shared = False
-            warnings.warn(_UNSHARED, UserWarning, stacklevel=2)
-        parities = {stream % 2 for stream in few}
+    def _make_plan(self, model: nn.Module, x: Tensor, signature: tuple[Any, ...]) -> _Plan:
+        row, rates = x[:1] if len(x) else x.new_zeros(1, *x.shape[1:]), []
+        if self.dropout and (fused := [*filter(calls_fused_attention, model.modules())]):
+            rates = attention_rates(model, fused, row.repeat_interleave(2, dim=0))
+        before = torch_random_state()
+        found = probe(lambda rows, noise: self._runner(model, rates)(rows, noise), row)
+        if not (found.shareable and torch.equal(before, torch_random_state())):
+            self._mark_unshared()
+        parities = {stream % 2 for stream in found.streams}
         self._require_sources(
             1 in parities or not self.shared, 0 in parities, "the forward pass uses"
         )
-        shapes = {
-            stream: tuple(a if a == b else 1 for a, b in zip(shape, more[stream], strict=True))
-            for stream, shape in (few.items() if aligned else ())
-        }
-        widths = [math.prod(shape) // 2 if s % 2 else shape[0] for s, shape in few.items()]
         # glibc hands freed memory back to the system once it exceeds twice the largest block freed
         # so far. Freeing one untouched block keeps each group from faulting its pages in again.
         torch.empty(7 * _GROUP_VALUES, dtype=torch.float32, device="cpu")
-        plan = _Plan(signature, shapes, max(row.numel(), *widths, 1), self.shared, {})
-        if sum(map(math.prod, shapes.values())) * len(self.seeds) <= _KEPT_VALUES:
+        plan = _Plan(signature, found, rates, self.shared and not found.checkpointed, {})
+        if plan.noise_values * len(self.seeds) <= _KEPT_VALUES:
             with torch.inference_mode(False):  # or autograd could not use them later
                 plan.stored = self._noise(plan, slice(None), x.device)
         return plan
@@ -175,8 +164,8 @@ class Draws(nn.Module):
             return {stream: noise[members] for stream, noise in plan.stored.items()}
         seeds = self.seeds[members].tolist()
         return {
-            stream: torch.stack([_draw(seed, stream, shape) for seed in seeds]).to(device)
-            for stream, shape in plan.shapes.items()
+            stream: torch.stack([_draw(seed, stream, layout.shape) for seed in seeds]).to(device)
+            for stream, layout in plan.found.layouts.items()
         }
 
     def predict(self, model: nn.Module, x: Tensor) -> Tensor:
@@ -184,51 +173,59 @@ class Draws(nn.Module):
         seeds, modules = self.seeds.tolist(), list(model.modules())
         for module in modules if self.dropout and not self.shared else ():
             module.training = hides_dropout(module)
-        for module in modules if self.fused else ():
-            module.training |= calls_fused_attention(module)
-        layout = [p.shape for p in model.parameters()], [*map(has_dropout_layer, modules)]
-        signature = x.device, x.shape[1:], seeds, layout
+        parts = [p.shape for p in model.parameters()], [*map(has_dropout_layer, modules)]
+        signature = x.device, x.shape[1:], seeds, parts
         if self._plan is None or self._plan.signature != signature:
-            self._plan = self._probe(model, x, signature)
-        plan, run = self._plan, self._runner(model)
+            self._plan = self._make_plan(model, x, signature)
+        plan, found = self._plan, self._plan.found
+        run = self._runner(model, plan.attention_rates)
 
         def member(planned: dict[int, Tensor], seed: int | None = None) -> Tensor:
-            def noise(stream: int, shape: tuple[int, ...]) -> Tensor:
-                known = plan.shapes.get(stream)
-                if known is not None and _broadcasts(known, shape):
-                    return planned[stream]
-                # Only this input takes this branch, so assume that its rows come first.
+            def noise(stream: int, like: Tensor) -> Tensor:
+                # On a branch that the probe did not take, assume that the rows come first.
+                guess = Layout((1, *like.shape[1:]), 0 if stream % 2 else None)
+                layout = found.layouts.get(stream, guess)
+                shape = layout.shared_shape(like.shape, len(x))
+                if stream in planned and shape == layout.shape:
+                    return layout.spread(planned[stream], len(x))
                 if seed is None:
-                    raise RuntimeError("members must take this branch one at a time")
-                rows_first = stream % 2 and len(shape) > 1
-                return _draw(seed, stream, (1, *shape[1:]) if rows_first else shape)
+                    raise RuntimeError("the members must take this input one at a time")
+                if shape is None or not found.shareable:
+                    self._mark_unshared()
+                    return _draw(seed, stream, like.shape)
+                return layout.spread(_draw(seed, stream, shape), len(x))
 
             return run(x, noise)
 
         # Hooks would see, and might keep, tensors that are only valid inside vmap.
         if plan.together and not any(m._forward_hooks or m._forward_pre_hooks for m in modules):
-            room = _GROUP_VALUES if x.is_cpu else 64 * _GROUP_VALUES
-            size = len(x) * plan.row_values + sum(map(math.prod, plan.shapes.values()))
-            step = max(1, room // max(1, size))
-            parts = (slice(start, start + step) for start in range(0, len(seeds), step))
+            # Each group repeats the common layers, so it may use as much memory as they do.
+            room = max(_GROUP_VALUES * (1 if x.is_cpu else 64), len(x) * found.common_values)
+            step = max(1, room // (len(x) * found.member_values + plan.noise_values + 1))
+            groups = (slice(start, start + step) for start in range(0, len(seeds), step))
             # Models fail under vmap in many ways. A true fault happens again in the loop below.
             with suppress(Exception), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "There is a performance drop")
                 return torch.cat(
-                    [torch.vmap(member)(self._noise(plan, p, x.device)) for p in parts]
+                    [torch.vmap(member)(self._noise(plan, g, x.device)) for g in groups]
                 )
         outputs = []
         for number, seed in enumerate(seeds):
             seed_torch(seed)
             noise = self._noise(plan, slice(number, number + 1), x.device)
             outputs.append(member({stream: each[0] for stream, each in noise.items()}, seed))
-        plan.together = False
-        return torch.stack(outputs)
+        plan.together, stacked = False, torch.stack(outputs)
+        if found.checkpointed and stacked.requires_grad:
+            stacked.register_hook(_refuse_gradient)
+        return stacked
+
+
+def _refuse_gradient(_: Tensor) -> None:
+    raise RuntimeError(
+        "activation checkpointing would run the members again without their draws, so their "
+        "gradients would be wrong; turn it off in this model"
+    )
 
 
 def _is_dropout_function(name: str, module: nn.Module) -> bool:
     return "dropout" in name.lower() and not isinstance(getattr(module, name, None), nn.Module)
-
-
-def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
-    return len(shape) == len(to) and all(a in (1, b) for a, b in zip(shape, to, strict=True))

@@ -33,13 +33,19 @@ class Gaussian(NamedTuple):
         draw = MEMBER_DRAW.get()
         return self.mean() if draw is None else draw(self)
 
+    def exposed(self) -> Tensor:
+        """Give `value()`, as the parameter itself where that is the same, so it can be written."""
+        return self.value() if MEMBER_DRAW.get() or not self.kept.all() else self.mu
+
+    def log_sigma(self) -> Tensor:
+        # Far below zero softplus underflows, while its logarithm is rho to within rounding.
+        rho = self.rho.to(torch.promote_types(self.rho.dtype, torch.float32))
+        return torch.where(rho < -40, rho, softplus(rho.clamp(min=-40)).log())
+
     def kl_divergence(self, prior_sigma: float) -> Tensor:
         """Give the sum of KL(weight || N(0, prior_sigma**2)) over the kept weights."""
-        wide = torch.promote_types(self.mu.dtype, torch.float32)
-        mu, rho = self.mu.to(wide), self.rho.to(wide)
-        # Far below zero softplus underflows, while its logarithm is rho to within rounding.
-        log_sigma = torch.where(rho < -40, rho, softplus(rho.clamp(min=-40)).log())
-        moments = (softplus(rho).square() + mu.square()) / (2 * prior_sigma**2)
+        log_sigma = self.log_sigma()
+        moments = ((2 * log_sigma).exp() + self.mu.to(log_sigma).square()) / (2 * prior_sigma**2)
         return ((math.log(prior_sigma) - log_sigma + moments - 0.5) * self.kept).sum()
 
 
@@ -103,12 +109,12 @@ class BaseBayesianLayer(nn.Module, abc.ABC):
 
     @property
     def weight(self) -> Tensor:
-        """The weights that eval mode uses. To change them, write to `w_mu`."""
-        return next(self.gaussians()).value()
+        """The weights that eval mode uses. Until some are pruned, this is `w_mu` itself."""
+        return next(self.gaussians()).exposed()
 
     @property
     def bias(self) -> Tensor | None:
-        return next((each.value() for each in [*self.gaussians()][1:]), None)
+        return next((each.exposed() for each in [*self.gaussians()][1:]), None)
 
     def kl_divergence(self) -> Tensor:
         """Give the KL divergence from the prior, summed over the weights that are not pruned."""
@@ -119,8 +125,8 @@ class BaseBayesianLayer(nn.Module, abc.ABC):
         """Apply the plain layer with these parameters."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if not self.training:
-            return self._map(input, self.weight, self.bias)
+        if not self.training or MEMBER_DRAW.get():
+            return self._map(input, *(each.value() for each in self.gaussians()))
         mean = self._map(input, *(each.mean() for each in self.gaussians()))
         variance = self._map(input.square(), *(each.sigma().square() for each in self.gaussians()))
         # The root's slope is infinite at zero, which pruned weights and zero inputs reach.

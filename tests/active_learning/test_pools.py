@@ -158,3 +158,17 @@ def test_bad_input():
     recurrent = Around(nn.LSTM(8, 8, 2, dropout=0.5, batch_first=True), lambda m, h: m(h)[0])
     with pytest.raises(ValueError, match="joint predictions"):
         query_pool(Ensemble.from_stochastic(recurrent), rows(4), 2, "batch_bald")
+
+
+def test_query_by_committee_takes_tokens_and_images():
+    tokens = torch.randint(9, (20, 2, 3), generator=torch.Generator().manual_seed(0))
+    committee = Ensemble(nn.Embedding(9, 2) for _ in range(3))
+    expected = oracles.committee(committee.members(tokens).detach().flatten(2), 4)
+    for pool in tokens, tokens.tolist():
+        assert query_by_committee(committee, pool, 4).indices.tolist() == expected
+
+
+def test_ruled_out_classes_are_ignored():
+    logits = np.random.default_rng(0).normal(size=(4, 9, 3))
+    masked = np.concatenate([logits, np.full((4, 9, 1), -np.inf)], axis=2)
+    assert torch.equal(*(query_pool(*stored(each), 3, "batch_bald") for each in (logits, masked)))

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
 from bsfnum import Ensemble
@@ -142,6 +143,10 @@ SHARED_STEPS = {
     "functional": (Functional(), lambda m, h: m(h)),
     "rows second": (nn.Dropout(), lambda m, h: m(h.transpose(0, 1)).transpose(0, 1)),
     "rows flattened": (nn.Dropout(), lambda m, h: m(h.flatten(0, 1))),
+    "rows flattened, innermost": (
+        nn.Dropout(),
+        lambda m, h: m(h.transpose(0, 1).flatten(0, 1)).unflatten(0, (3, -1)).transpose(0, 1),
+    ),
     "control flow": (nn.Dropout(), lambda m, h: h if m(h).sum().item() > 1e9 else m(h)),
     "through numpy": (nn.Dropout(), lambda m, h: torch.tensor(m(h).detach().numpy())),
     "a branch for large batches": (nn.Dropout(), lambda m, h: m(m(h)) if len(h) > 3 else m(h)),
@@ -248,3 +253,50 @@ def test_integer_lists_suit_the_network():
 def test_mistakes_are_errors(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_items_folded_into_the_rows_get_their_own_masks():
+    model = nn.Sequential(nn.Flatten(0, 1), nn.Dropout(), nn.Unflatten(0, (-1, 50)))
+    means = Ensemble.from_stochastic(model, 1000, seed=0).members(torch.ones(2, 50, 1)).mean(2)
+    assert means.std().item() == pytest.approx(50**-0.5, rel=0.1)
+
+
+class Trimmed(nn.Dropout):
+    def forward(self, x):
+        return super().forward(x[:, : int((x != 0).sum(1).max())]).sum(1)
+
+
+def test_members_do_not_depend_on_the_first_row_they_saw():
+    short, long = torch.tensor([[1.0, 0, 0, 0]]), torch.ones(1, 4)
+    first, second = (Ensemble.from_stochastic(Trimmed(), 20, seed=0) for _ in range(2))
+    first.members(short)
+    assert torch.equal(first.members(long), second.members(long))
+
+
+class Augmenting(FusedAttention):
+    def forward(self, x):
+        return super().forward(x + 100 * self.training)
+
+
+@pytest.mark.filterwarnings("ignore:this model draws", "ignore::DeprecationWarning")
+def test_hidden_dropout_needs_no_other_training_behaviour():
+    for model in Augmenting(), torch.jit.script(nn.Sequential(nn.Dropout())):
+        outputs = Ensemble.from_stochastic(model, 400, seed=0).members(torch.ones(2, 3, 8))
+        assert outputs.mean().item() == pytest.approx(1, abs=0.1)
+        assert outputs.std(0).min() > 0.1
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.filterwarnings("ignore:None of the inputs")
+def test_checkpointed_members_predict_but_refuse_wrong_gradients(reentrant):
+    model = Around(nn.Dropout(), lambda m, h: checkpoint(m, h, use_reentrant=reentrant))
+    outputs = Ensemble.from_stochastic(model, 4, seed=0)(rows(2))
+    with pytest.raises(RuntimeError, match="checkpointing"):
+        outputs.sum().backward()
+
+
+def test_layers_before_the_first_draw_run_once():
+    calls = []
+    trunk = Around(nn.Linear(8, 4000), lambda m, h: calls.append(len(h)) or m(h)[..., :8])
+    Ensemble.from_stochastic(nn.Sequential(trunk, nn.Dropout()), seed=0).members(rows(500))
+    assert calls.count(500) == 1

@@ -17,6 +17,7 @@ from bsfnum.sampling import grid, sample
 from tests.active_learning.test_pools import STRATEGIES
 from tests.core.test_network_members import HIDDEN_STEPS, KINDS
 from tests.inputs import random_committee, random_model
+from tests.methods import test_contract
 from tests.networks import Around, rows
 
 pytestmark = pytest.mark.gpu
@@ -122,4 +123,19 @@ def test_hidden_dropout_is_active_and_stable_on_the_device(name):
     ensemble = Ensemble.from_stochastic(model, 8, seed=0)
     outputs = ensemble.members(rows(4))
     assert outputs.std(0).min() > 1e-4
+    outputs.sum().backward()
     assert torch.equal(ensemble.members(rows(4)), outputs)
+
+
+@pytest.mark.parametrize(("name", "task"), test_contract.CASES)
+def test_posterior_methods_fit_on_the_device_and_load_on_the_cpu(name, task, tmp_path):
+    method, loaded = test_contract.build(name, task), test_contract.build(name, task)
+    method.model.cuda()
+    method.fit(test_contract.data(task), epochs=3)
+    mean, variance = method.predict(test_contract.X)
+    assert method.sample_models(1)[0](test_contract.X.cuda()).is_cuda
+    method.save(tmp_path / "method.pt")
+    loaded.load(tmp_path / "method.pt")
+    torch.testing.assert_close(
+        loaded.predict(test_contract.X), (mean.cpu(), variance.cpu()), rtol=1e-3, atol=1e-5
+    )

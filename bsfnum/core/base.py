@@ -1,0 +1,155 @@
+"""The interface of Bayesian ensemble methods, with safe saving and loading."""
+
+import abc
+import copy
+import io
+import zipfile
+from collections.abc import Mapping
+from typing import IO, Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from bsfnum._inputs import require_type
+from bsfnum._storage import PathLike, reading, replacing
+
+FORMAT_VERSION = 1
+_COPY = "__copy_of_model__"  # marks a module in a state, which is stored as its weights
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device, torch.Size)
+
+
+class BaseBayesianEnsemble(abc.ABC):
+    """A way to turn one architecture into an ensemble.
+
+    Attributes:
+        model: The base network.
+        is_fitted: Whether `fit` has finished.
+        ensemble: The members, in whatever form the subclass keeps them.
+    """
+
+    def __init__(self, model: nn.Module, **kwargs: Any) -> None:
+        require_type(model, nn.Module, "model")
+        self.model = model
+        self.is_fitted = False
+        self.ensemble: list[Any] = []
+
+    @abc.abstractmethod
+    def fit(
+        self,
+        train_loader: DataLoader[Any],
+        val_loader: DataLoader[Any] | None = None,
+        **kwargs: Any,
+    ) -> dict[str, list[float]]:
+        """Train, set `is_fitted`, and return the history."""
+
+    @abc.abstractmethod
+    def predict(self, X: Tensor, n_samples: int = 100) -> tuple[Tensor, Tensor]:
+        """Give predictions and their uncertainty. Raise RuntimeError before fitting."""
+
+    @abc.abstractmethod
+    def sample_models(self, n_models: int = 10) -> list[nn.Module]:
+        """Draw models that are ready for inference. Raise RuntimeError before fitting."""
+
+    @abc.abstractmethod
+    def _get_ensemble_state(self) -> dict[str, Any]:
+        """Give tensors, numbers, strings and copies of `model`, in dicts, lists and tuples."""
+
+    @abc.abstractmethod
+    def _set_ensemble_state(self, state: dict[str, Any]) -> None:
+        """Take back what `_get_ensemble_state` gave. Floating tensors are on the model's device."""
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint atomically. A state that could not be loaded is refused first."""
+        checkpoint = {
+            "version": FORMAT_VERSION,
+            "method": type(self).__name__,
+            "architecture": _architecture(self.model),
+            "model_state_dict": self.model.state_dict(),
+            "ensemble_state": self._pack(self._get_ensemble_state(), "the state"),
+            "is_fitted": bool(self.is_fitted),
+        }
+        buffer = io.BytesIO()
+        try:
+            torch.save(checkpoint, buffer)
+            _read(buffer)
+        except Exception as error:
+            raise TypeError(
+                f"the state holds something that could not be loaded: {error}"
+            ) from error
+        with replacing(path) as file:
+            file.write(buffer.getbuffer())
+
+    def load(self, path: PathLike) -> None:
+        """Read a checkpoint of this method and architecture, unpickling nothing.
+
+        Raises:
+            FileNotFoundError: There is no such file.
+            RuntimeError: The file is damaged or does not match. Nothing has then changed.
+        """
+        with reading(path, f"a checkpoint of this {type(self).__name__}") as file:
+            checkpoint = _read(file)
+            if checkpoint["version"] != FORMAT_VERSION:
+                raise ValueError(f"it has format version {checkpoint['version']}; upgrade bsfnum")
+            if checkpoint["method"] != type(self).__name__:
+                raise ValueError(f"it was saved by {checkpoint['method']}")
+            stored, own = checkpoint["architecture"], _architecture(self.model)
+            if stored != own:
+                part = next((a for a in own if a not in stored), "fewer parts")
+                raise ValueError(f"it is for another architecture; this model has {part}")
+            copy.deepcopy(self)._restore(copy.deepcopy(checkpoint))  # a rehearsal, which may fail
+        self._restore(checkpoint)
+
+    def _restore(self, checkpoint: dict[str, Any]) -> None:
+        self.model.load_state_dict(checkpoint["model_state_dict"])
+        self._set_ensemble_state(self._unpack(checkpoint["ensemble_state"]))
+        self.is_fitted = checkpoint["is_fitted"]
+
+    def _pack(self, value: Any, where: str) -> Any:
+        if isinstance(value, Tensor) or type(value) in _PLAIN:
+            return value
+        if isinstance(value, nn.Module) and _architecture(value) == _architecture(self.model):
+            return {_COPY: value.state_dict(), "flags": [m.training for m in value.modules()]}
+        if isinstance(value, Mapping):
+            return {key: self._pack(each, f"{where}[{key!r}]") for key, each in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(self._pack(each, f"{where}[{k}]") for k, each in enumerate(value))
+        raise TypeError(
+            f"{where} is a {type(value).__name__}, which could not be loaded safely; use tensors, "
+            "Python numbers, strings and copies of the base model, in dicts, lists and tuples"
+        )
+
+    def _unpack(self, value: Any) -> Any:
+        if isinstance(value, Tensor) and value.is_floating_point():
+            return value.to(next(self.model.parameters(), value).device)
+        if isinstance(value, dict) and _COPY in value:
+            member = copy.deepcopy(self.model)
+            member.load_state_dict(value[_COPY])
+            for module, flag in zip(member.modules(), value["flags"], strict=True):
+                module.training = flag
+            return member
+        if isinstance(value, dict):
+            return {key: self._unpack(each) for key, each in value.items()}
+        return type(value)(map(self._unpack, value)) if type(value) in (list, tuple) else value
+
+
+def _architecture(model: nn.Module) -> list[str]:
+    """Describe the layers and their tensors. Torch's own layers also give their settings."""
+    layers = [
+        f"{name or 'model'}: {type(m).__name__}"
+        + (f"({m.extra_repr()})" if type(m).__module__.startswith("torch.") else "")
+        for name, m in model.named_modules()
+    ]
+    tensors = model.state_dict().items()
+    return layers + [f"{name}: {tuple(getattr(value, 'shape', ()))}" for name, value in tensors]
+
+
+def _read(file: IO[bytes]) -> dict[str, Any]:
+    with zipfile.ZipFile(file) as archive:  # torch.load does not check the archive's checksums
+        if damaged := archive.testzip():
+            raise ValueError(f"its member {damaged} fails its checksum")
+    file.seek(0)
+    checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+    if not isinstance(checkpoint, dict):
+        raise ValueError(f"it holds a {type(checkpoint).__name__}")
+    return checkpoint

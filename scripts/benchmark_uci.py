@@ -1,0 +1,74 @@
+"""Run the posterior methods on the 20 standard splits of three UCI regression sets.
+
+The folder holds yacht.csv, energy.csv and concrete.csv, each with a header and its target last.
+Split k is the k-th permutation from one RandomState(1), and its last tenth is the test set. Inputs
+are standardised on the training rows. Every method has its defaults, batches of 32, and one hidden
+layer of 50 ReLU units, followed for MC dropout by a dropout layer.
+"""
+
+import argparse
+import statistics
+from pathlib import Path
+
+import joblib
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from bsfnum import methods
+from bsfnum.metrics import gaussian_negative_log_likelihood, interval_coverage
+
+SETS = ["yacht", "energy", "concrete"]
+DROPOUT = 0.05
+
+
+def splits(rows, count):
+    state, cut = np.random.RandomState(1), round(0.9 * rows)
+    return [np.split(state.permutation(rows), [cut]) for _ in range(count)]
+
+
+def evaluate(name, table, train, test, seed, **options):
+    torch.set_num_threads(1)
+    torch.manual_seed(seed)
+    inputs = (table[:, :-1] - table[train, :-1].mean(axis=0)) / table[train, :-1].std(axis=0)
+    x, y = (torch.tensor(part, dtype=torch.float32) for part in (inputs, table[:, -1:]))
+    between = [nn.Dropout(DROPOUT)] if name == "MCDropout" else []
+    model = nn.Sequential(nn.Linear(x.shape[1], 50), nn.ReLU(), *between, nn.Linear(50, 1))
+    method = getattr(methods, name)(model, task="regression", seed=seed, **options)
+    method.fit(DataLoader(TensorDataset(x[train], y[train]), batch_size=32, shuffle=True))
+    mean, variance = method.predict(x[test])
+    radius = statistics.NormalDist().inv_cdf(0.975) * variance.sqrt()
+    return (
+        (mean - y[test]).square().mean().sqrt().item(),
+        -gaussian_negative_log_likelihood(mean, variance, y[test]),
+        interval_coverage(mean - radius, mean + radius, y[test]),
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
+    parser.add_argument("--methods", nargs="+", default=methods.__all__, choices=methods.__all__)
+    parser.add_argument("--splits", type=int, default=20, choices=range(2, 21), metavar="2..20")
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; all cores by default")
+    options = parser.parse_args()
+    paths = [options.folder / f"{name}.csv" for name in options.sets]
+    if missing := [path for path in paths if not path.is_file()]:
+        parser.error(f"{missing[0]} does not exist")
+    print("| Set | Method | RMSE | Log-likelihood | 95% coverage |\n|---|---|--:|--:|--:|")
+    for path in paths:
+        table = np.loadtxt(path, delimiter=",", skiprows=1, encoding="utf-8-sig")
+        for name in options.methods:
+            results = joblib.Parallel(options.jobs)(
+                joblib.delayed(evaluate)(name, table, train, test, seed)
+                for seed, (train, test) in enumerate(splits(len(table), options.splits))
+            )
+            mean, error = np.mean(results, 0), np.std(results, 0, ddof=1) / len(results) ** 0.5
+            cells = " | ".join(f"{mean[k]:.2f} ± {error[k]:.2f}" for k in range(2))
+            print(f"| {path.stem} | {name} | {cells} | {mean[2]:.1%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
