@@ -2,7 +2,7 @@
 
 The folder holds yacht.csv, energy.csv and concrete.csv, each with a header and its target last.
 Split k is the k-th permutation from one RandomState(1), and its last tenth is the test set. Inputs
-are standardised on the training rows. Every method has its defaults, batches of 32, and one hidden
+are standardised on the training rows. Every method has its defaults, batches of 128, and one hidden
 layer of 50 ReLU units, followed for MC dropout by a dropout layer.
 """
 
@@ -28,15 +28,15 @@ def splits(rows, count):
     return [np.split(state.permutation(rows), [cut]) for _ in range(count)]
 
 
-def evaluate(name, table, train, test, seed, **options):
+def evaluate(name, table, train, test, seed):
     torch.set_num_threads(1)
     torch.manual_seed(seed)
     inputs = (table[:, :-1] - table[train, :-1].mean(axis=0)) / table[train, :-1].std(axis=0)
     x, y = (torch.tensor(part, dtype=torch.float32) for part in (inputs, table[:, -1:]))
     between = [nn.Dropout(DROPOUT)] if name == "MCDropout" else []
     model = nn.Sequential(nn.Linear(x.shape[1], 50), nn.ReLU(), *between, nn.Linear(50, 1))
-    method = getattr(methods, name)(model, task="regression", seed=seed, **options)
-    method.fit(DataLoader(TensorDataset(x[train], y[train]), batch_size=32, shuffle=True))
+    method = getattr(methods, name)(model, task="regression", seed=seed)
+    method.fit(DataLoader(TensorDataset(x[train], y[train]), batch_size=128, shuffle=True))
     mean, variance = method.predict(x[test])
     radius = statistics.NormalDist().inv_cdf(0.975) * variance.sqrt()
     return (

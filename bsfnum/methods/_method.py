@@ -77,6 +77,7 @@ class Method(BaseBayesianEnsemble):
     """
 
     _default_steps: ClassVar[int] = 4000
+    _default_lr: ClassVar[float] = 0.01
     _least_epochs: ClassVar[int] = 1
     _settings: ClassVar[tuple[str, ...]] = ()  # attributes that are saved as they are
 
@@ -111,6 +112,9 @@ class Method(BaseBayesianEnsemble):
     def _blank_member(self) -> nn.Module:
         """Give a module that can take the `state_dict` of an entry of `ensemble`."""
 
+    def _default_epochs(self, data: Batches) -> int:
+        return min(2000, max(20, math.ceil(self._default_steps / data.count)))
+
     def _scales_targets(self, epochs: int) -> bool:
         return self._regression
 
@@ -120,7 +124,7 @@ class Method(BaseBayesianEnsemble):
         val_loader: Any = None,
         *,
         epochs: int | None = None,
-        lr: float = 0.01,
+        lr: float | None = None,
         patience: int | None = None,
     ) -> History:
         """Train afresh on (inputs, targets) batches. If it fails, an earlier fit is kept.
@@ -128,19 +132,18 @@ class Method(BaseBayesianEnsemble):
         Args:
             val_loader: Enables early stopping, and the best epoch's weights are kept.
             epochs: By default, enough for a few thousand steps, and at least 20.
-            lr: Adam's peak learning rate.
+            lr: Adam's peak learning rate; by default 0.01, or 0.02 for a deep ensemble.
             patience: Epochs without a better validation loss; by default a third of `epochs`.
 
         Returns:
             Each epoch's `train_loss`, and `val_loss` if there is a validation loader.
         """
-        lr = as_positive(lr, "lr")
+        lr = self._default_lr if lr is None else as_positive(lr, "lr")
         if epochs is not None:
             epochs = as_count(epochs, "epochs", self._least_epochs)
         with own_randomness(self._seed):
             data = Batches(train_loader, "train_loader", self.model, self._regression)
-            if epochs is None:
-                epochs = min(2000, max(20, math.ceil(self._default_steps / data.count)))
+            epochs = self._default_epochs(data) if epochs is None else epochs
             data, validation = data.standardised() if self._scales_targets(epochs) else data, None
             if val_loader is not None:
                 validation = Batches(val_loader, "val_loader", self.model, self._regression)

@@ -48,7 +48,10 @@ class _Member(nn.Module):
             output = as_output(self.network(x.clone()), len(x))
         if not self.regression:
             return output[None]
-        raw = torch.addmm(self.offset, features[0], self.slopes) if features else self.offset
+        # Detached, so that the shared layers serve the mean alone.
+        raw = (
+            torch.addmm(self.offset, features[0].detach(), self.slopes) if features else self.offset
+        )
         return torch.stack([output, (softplus(raw) + _LEAST_VARIANCE).expand_as(output)])
 
 
@@ -88,6 +91,7 @@ class DeepEnsemble(Method):
         n_jobs: joblib's workers, for members that train apart.
     """
 
+    _default_steps, _default_lr = 6000, 0.02
     _settings = ("n_members", "_inflation")
 
     def __init__(

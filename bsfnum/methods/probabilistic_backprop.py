@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from bsfnum.core.running import own_randomness
+from bsfnum.methods._data import Batches
 from bsfnum.methods._method import Method
 from bsfnum.methods._moments import read_chain, through_activation, through_linear
 from bsfnum.methods._training import History, Run, train
@@ -134,8 +135,6 @@ class ProbabilisticBackprop(Method):
     and dropout, and the `lr` of `fit`, are not used.
     """
 
-    _default_steps = 1500
-
     def __init__(
         self, model: nn.Module, task: str = "regression", *, seed: int | None = None
     ) -> None:
@@ -143,6 +142,9 @@ class ProbabilisticBackprop(Method):
         if not self._regression:
             raise ValueError("ProbabilisticBackprop is only for task='regression'")
         read_chain(model)
+
+    def _default_epochs(self, data: Batches) -> int:
+        return min(100, max(20, 40_000 // data.rows))
 
     def _blank_member(self) -> _Posterior:
         return _Posterior(self.model, len(self._scale))
