@@ -120,6 +120,15 @@ def stochastic_members(package, mode, rows):
     return torch.no_grad()(partial(members.predict_members, torch.randn(rows, 64)))
 
 
+def selection(package):
+    module = importlib.import_module(f"{package}.search.selection")
+    torch.manual_seed(0)
+    pool = [nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10)) for _ in range(50)]
+    loader = DataLoader(TensorDataset(torch.randn(2000, 64), torch.randint(10, (2000,))), 128)
+    arguments = pool, loader, 5, torch.device("cpu"), module.classification_nll_criterion
+    return partial(module.forward_select, *arguments)
+
+
 NEURAL_CASES = [
     (
         f"30 {mode} members, batch {rows:,}",
@@ -128,6 +137,9 @@ NEURAL_CASES = [
     )
     for mode, rows, target in [("dropout", 1024, 2.5), ("dropout", 8, 3), ("bayesian", 1024, 2)]
 ]
+
+
+NEURAL_CASES.append(("forward_select, 5 of 50 networks, 2,000 rows", 50, selection))
 
 
 def deep_ensemble(lib, vectorize):

@@ -2,10 +2,12 @@ import itertools
 
 import torch
 from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
 from bsfnum import Ensemble
 from bsfnum.active_learning import query_pool
 from bsfnum.methods import DeepEnsemble
+from bsfnum.search.selection import forward_select
 from bsfnum.utils import to_bayesian
 
 from .common import Call
@@ -59,3 +61,10 @@ class TrainDeepEnsemble(TorchCall):
         batches = [(torch.randn(32, 8), torch.randn(32, 1)) for _ in range(30)]
         model = nn.Sequential(nn.Linear(8, 50), nn.ReLU(), nn.Linear(50, 1))
         return lambda: DeepEnsemble(model, seed=0, vectorize=together).fit(batches, epochs=5)
+
+
+class ForwardSelect(TorchCall):
+    def prepare(self):
+        pool = [nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10)) for _ in range(50)]
+        loader = DataLoader(TensorDataset(torch.randn(2000, 64), torch.randint(10, (2000,))), 128)
+        return lambda: forward_select(pool, loader, 5)

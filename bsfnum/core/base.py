@@ -2,15 +2,14 @@
 
 import abc
 import copy
-import io
-import zipfile
 from collections.abc import Mapping
-from typing import IO, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from bsfnum._checkpoints import architecture, encode, read_checkpoint
 from bsfnum._inputs import require_type
 from bsfnum._storage import PathLike, reading, replacing
 
@@ -64,21 +63,14 @@ class BaseBayesianEnsemble(abc.ABC):
         checkpoint = {
             "version": FORMAT_VERSION,
             "method": type(self).__name__,
-            "architecture": _architecture(self.model),
+            "architecture": architecture(self.model),
             "model_state_dict": self.model.state_dict(),
             "ensemble_state": self._pack(self._get_ensemble_state(), "the state"),
             "is_fitted": bool(self.is_fitted),
         }
-        buffer = io.BytesIO()
-        try:
-            torch.save(checkpoint, buffer)
-            _read(buffer)
-        except Exception as error:
-            raise TypeError(
-                f"the state holds something that could not be loaded: {error}"
-            ) from error
+        data = encode(checkpoint)
         with replacing(path) as file:
-            file.write(buffer.getbuffer())
+            file.write(data)
 
     def load(self, path: PathLike) -> None:
         """Read a checkpoint of this method and architecture, unpickling nothing.
@@ -88,12 +80,12 @@ class BaseBayesianEnsemble(abc.ABC):
             RuntimeError: The file is damaged or does not match. Nothing has then changed.
         """
         with reading(path, f"a checkpoint of this {type(self).__name__}") as file:
-            checkpoint = _read(file)
+            checkpoint = read_checkpoint(file)
             if checkpoint["version"] != FORMAT_VERSION:
                 raise ValueError(f"it has format version {checkpoint['version']}; upgrade bsfnum")
             if checkpoint["method"] != type(self).__name__:
                 raise ValueError(f"it was saved by {checkpoint['method']}")
-            stored, own = checkpoint["architecture"], _architecture(self.model)
+            stored, own = checkpoint["architecture"], architecture(self.model)
             if stored != own:
                 part = next((a for a in own if a not in stored), "fewer parts")
                 raise ValueError(f"it is for another architecture; this model has {part}")
@@ -108,7 +100,7 @@ class BaseBayesianEnsemble(abc.ABC):
     def _pack(self, value: Any, where: str) -> Any:
         if isinstance(value, Tensor) or type(value) in _PLAIN:
             return value
-        if isinstance(value, nn.Module) and _architecture(value) == _architecture(self.model):
+        if isinstance(value, nn.Module) and architecture(value) == architecture(self.model):
             return {_COPY: value.state_dict(), "flags": [m.training for m in value.modules()]}
         if isinstance(value, Mapping):
             return {key: self._pack(each, f"{where}[{key!r}]") for key, each in value.items()}
@@ -131,25 +123,3 @@ class BaseBayesianEnsemble(abc.ABC):
         if isinstance(value, dict):
             return {key: self._unpack(each) for key, each in value.items()}
         return type(value)(map(self._unpack, value)) if type(value) in (list, tuple) else value
-
-
-def _architecture(model: nn.Module) -> list[str]:
-    """Describe the layers and their tensors. Torch's own layers also give their settings."""
-    layers = [
-        f"{name or 'model'}: {type(m).__name__}"
-        + (f"({m.extra_repr()})" if type(m).__module__.startswith("torch.") else "")
-        for name, m in model.named_modules()
-    ]
-    tensors = model.state_dict().items()
-    return layers + [f"{name}: {tuple(getattr(value, 'shape', ()))}" for name, value in tensors]
-
-
-def _read(file: IO[bytes]) -> dict[str, Any]:
-    with zipfile.ZipFile(file) as archive:  # torch.load does not check the archive's checksums
-        if damaged := archive.testzip():
-            raise ValueError(f"its member {damaged} fails its checksum")
-    file.seek(0)
-    checkpoint = torch.load(file, map_location="cpu", weights_only=True)
-    if not isinstance(checkpoint, dict):
-        raise ValueError(f"it holds a {type(checkpoint).__name__}")
-    return checkpoint

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset, default_collate
 
 from bsfnum._inputs import as_floats, as_integers
 from bsfnum.points import Points
@@ -109,6 +110,18 @@ def as_output(output: Any, rows: int) -> Tensor:
         )
     column: Tensor = output[:, None] if output.ndim == 1 else output
     return column
+
+
+def batches_of(loader: Iterable[Any]) -> Iterable[Any]:
+    """Give a loader's batches. Plain tensors are sliced, without fetching each row alone."""
+    if (
+        type(loader) is DataLoader
+        and type(loader.dataset) is TensorDataset
+        and loader.collate_fn is default_collate
+        and loader.batch_sampler is not None
+    ):
+        return (loader.dataset[torch.as_tensor(rows)] for rows in loader.batch_sampler)
+    return loader
 
 
 def inputs_of(loader: Iterable[Any]) -> Iterator[Any]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, TensorDataset, default_collate
+from torch.utils.data import TensorDataset
 
 from bsfnum._inputs import as_floats, as_integers, require_finite
 from bsfnum._predictions import as_labels, as_values_like, require_classes
-from bsfnum.core.running import as_input, as_output, evaluating
+from bsfnum.core.running import as_input, as_output, batches_of, evaluating
 from bsfnum.preprocessing import StdScaler
 
 
@@ -32,7 +32,7 @@ class Batches:
             )
         self.loader, self.model, self.regression = loader, model, regression
         targets, self.count = [], 0
-        for batch in self._raw():
+        for batch in batches_of(self.loader):
             where = f"{name} batch {self.count}"
             if not isinstance(batch, list | tuple) or len(batch) != 2:
                 raise TypeError(f"{where} must be a pair of (inputs, targets)")
@@ -70,20 +70,8 @@ class Batches:
         other.center, other.scale = center.to(self.center), scale.to(self.scale)
         return other
 
-    def _raw(self) -> Iterable[Any]:
-        loader = self.loader
-        if (
-            type(loader) is DataLoader
-            and type(loader.dataset) is TensorDataset
-            and loader.collate_fn is default_collate
-            and loader.batch_sampler is not None
-        ):  # the same batches, without fetching and stacking each row alone
-            return (loader.dataset[torch.as_tensor(rows)] for rows in loader.batch_sampler)
-        batches: Iterable[Any] = loader
-        return batches
-
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for inputs, targets in self._raw():
+        for inputs, targets in batches_of(self.loader):
             x = as_input(inputs, self.model).clone()  # the first layer may work in place
             if self.regression:
                 y = as_floats(targets, "targets").detach().to(x.device).reshape(len(x), -1)

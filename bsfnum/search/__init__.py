@@ -1,0 +1,1 @@
+"""Neural ensemble search: train a pool of architectures, and keep those that work best together."""

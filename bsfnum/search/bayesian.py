@@ -1,0 +1,137 @@
+"""Neural ensemble search by Bayesian sampling (Shu et al. 2022), over a trained pool.
+
+The paper trains one supernet, and fits a posterior over its architectures. Here the candidates are
+trained apart, and the posterior is over them: p(i) is proportional to exp(-gap(i) / temperature),
+where a gap is the excess of a score over the best, in units of the median excess.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import scipy.optimize
+import torch
+from torch import Tensor
+
+from bsfnum._inputs import as_count, as_positive, local_generator
+from bsfnum.core.ensemble import Ensemble
+from bsfnum.search.candidates import Trainer
+from bsfnum.search.searcher import CHOICE, Searcher
+from bsfnum.search.selection import Judge
+from bsfnum.search.space import SearchSpace
+
+_AXES = 4  # of the space in which particles move
+
+
+def svgd_step(
+    particles: Tensor, score: Callable[[Tensor], Tensor], lr: float, diversity: float = 0.0
+) -> Tensor:
+    """Move (n, axes) particles by one step of Stein variational gradient descent.
+
+    `score` is the gradient of the log density. The kernel is Gaussian, with the median bandwidth of
+    Liu and Wang (2016). The objective KL(q || p) + n * diversity * E[k(x, x')] multiplies the
+    repulsion by 1 + diversity: 0 is plain SVGD, and -1 is ascent to the modes.
+    """
+    gaps = particles[:, None] - particles
+    squares, count = gaps.square().sum(dim=2), len(particles)
+    apart = squares[squares > 0]
+    bandwidth = apart.median() / math.log(count + 1) if len(apart) else 1.0
+    kernel = (-squares / bandwidth).exp()
+    repulsion = 2 / bandwidth * (kernel[..., None] * gaps).sum(dim=1)
+    return particles + lr * (kernel @ score(particles) + (1 + diversity) * repulsion) / count
+
+
+class NESBayesianSampler(Searcher):
+    """Trains random architectures, and samples distinct members from a posterior over them.
+
+    Args:
+        temperature: Lower values favour the best single models more.
+        diversity_weight: The paper's delta, at least -1: higher values push particles apart.
+        svgd_steps, svgd_lr: The number and size of the SVGD steps.
+        options: As for `Searcher`.
+    """
+
+    def __init__(
+        self,
+        space: SearchSpace,
+        train_fn: Trainer,
+        pool_size: int = 50,
+        ensemble_size: int = 5,
+        *,
+        temperature: float = 0.25,
+        diversity_weight: float = 0.5,
+        svgd_steps: int = 200,
+        svgd_lr: float = 0.5,
+        **options: Any,
+    ) -> None:
+        super().__init__(space, train_fn, pool_size, ensemble_size, **options)
+        if not -1 <= diversity_weight < math.inf:
+            raise ValueError(
+                f"diversity_weight must be finite and at least -1, not {diversity_weight}"
+            )
+        self.temperature, self.diversity_weight = (
+            as_positive(temperature, "temperature"),
+            diversity_weight,
+        )
+        self.svgd_steps, self.svgd_lr = (
+            as_count(svgd_steps, "svgd_steps"),
+            as_positive(svgd_lr, "svgd_lr"),
+        )
+
+    def _draw(self, val_loader: Any) -> tuple[Judge, list[int], Tensor, Tensor]:
+        """Train the pool. Give its usable indices, their log posterior, and a sample of them."""
+        judges = self._start([val_loader])
+        usable = self._train_pool(judges)
+        scores = torch.tensor([self.history[index].score for index in usable], dtype=torch.float64)
+        gaps = scores - scores.min()
+        unit = gaps[gaps > 0].median() if gaps.any() else 1.0
+        logs = (-gaps / unit / self.temperature).log_softmax(dim=0)
+        generator = local_generator(self._seed_for(CHOICE, 0))
+        arrivals = torch.empty_like(logs).exponential_(generator=generator).log() - logs
+        return judges[0], usable, logs, arrivals.argsort()[: self.ensemble_size]
+
+    def sample_mc(self, val_loader: Any) -> Ensemble:
+        """Draw the members from the posterior, without replacement."""
+        _, usable, _, drawn = self._draw(val_loader)
+        return self._finish([usable[position] for position in drawn.tolist()])
+
+    def sample_svgd(self, val_loader: Any) -> Ensemble:
+        """Draw the members by SVGD, which keeps apart models that err alike.
+
+        Each candidate is placed by the principal components of its validation predictions, and the
+        posterior is relaxed to a mixture of unit Gaussians there. Particles start at a Monte Carlo
+        draw, and in the end each takes a different candidate, the likeliest jointly.
+        """
+        judge, usable, logs, drawn = self._draw(val_loader)
+        places = _embed(torch.stack([_behaviour(judge, index) for index in usable]), logs.exp())
+
+        def affinities(particles: Tensor) -> Tensor:
+            return logs - (particles[:, None] - places).square().sum(dim=2) / 2
+
+        def score(particles: Tensor) -> Tensor:
+            return affinities(particles).softmax(dim=1) @ places - particles
+
+        particles = places[drawn]
+        for _ in range(self.svgd_steps):
+            particles = svgd_step(particles, score, self.svgd_lr, self.diversity_weight)
+        if not particles.isfinite().all():
+            raise RuntimeError(f"the particles diverged; lower svgd_lr from {self.svgd_lr}")
+        _, chosen = scipy.optimize.linear_sum_assignment(affinities(particles), maximize=True)
+        return self._finish([usable[position] for position in chosen])
+
+
+def _behaviour(judge: Judge, index: int) -> Tensor:
+    if not judge.built_in:
+        return judge.outputs(judge.models[index]).flatten().to("cpu", torch.float64)
+    return judge.evidence[index].exp() if judge.classifying else judge.evidence[index]
+
+
+def _embed(behaviours: Tensor, weights: Tensor) -> Tensor:
+    """Project on the posterior's main axes, in units of the typical gap between neighbours."""
+    centred = behaviours - weights @ behaviours
+    axes = torch.linalg.svd(weights.sqrt()[:, None] * centred, full_matrices=False).Vh[:_AXES]
+    places = centred @ axes.T
+    gaps = (places[:, None] - places).norm(dim=2)
+    nearest = gaps.masked_fill(gaps == 0, math.inf).amin(dim=1).median()
+    scaled: Tensor = places / nearest  # all zero if every model behaves the same
+    return scaled

@@ -1,0 +1,199 @@
+"""What every search shares: seeds, training through joblib, the history and the checkpoint."""
+
+import copy
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import joblib
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from bsfnum._inputs import as_count, next_seed
+from bsfnum._storage import PathLike
+from bsfnum.core.ensemble import Ensemble
+from bsfnum.core.running import own_randomness
+from bsfnum.search.candidates import Candidate, Trainer, describe, train_candidate
+from bsfnum.search.selection import Criterion, Device, Judge, classification_nll_criterion
+from bsfnum.search.space import SearchSpace
+from bsfnum.search.storage import Folder, save_members
+
+_CONFIG, _TRAINING, CHOICE = range(3)  # what a seed is for
+
+
+class Searcher:
+    """Trains `pool_size` candidates from a space, and keeps `ensemble_size` of them.
+
+    Args:
+        train_fn: Trains a model in place, or returns the trained one.
+        device: Where candidates are trained and judged; by default the CPU.
+        criterion: As for `forward_select`. The default is for classification.
+        seed: Makes the search repeatable. Each candidate has seeds of its own, which are given to
+            the global generators, so the result does not depend on `n_jobs`.
+        checkpoint: A folder that keeps each finished candidate. Searching again resumes.
+        n_jobs: joblib's workers. By default its active setting, which is the calling process.
+        threads: torch's threads for each candidate. It is fixed because it changes rounding.
+
+    Attributes:
+        history: Every finished `Candidate` of the last search, in order.
+        selected: The candidates that its ensemble holds.
+    """
+
+    def __init__(
+        self,
+        space: SearchSpace,
+        train_fn: Trainer,
+        pool_size: int = 50,
+        ensemble_size: int = 5,
+        *,
+        device: Device = None,
+        criterion: Criterion | None = None,
+        seed: int | None = None,
+        checkpoint: PathLike | None = None,
+        n_jobs: int | None = None,
+        threads: int = 1,
+    ) -> None:
+        if isinstance(space, type) or not all(hasattr(space, name) for name in ("sample", "build")):
+            raise TypeError(f"space must be a SearchSpace object, not {space!r}")
+        if not callable(train_fn):
+            raise TypeError(f"train_fn must be a function of the model, not {train_fn!r}")
+        self.space, self.train_fn = space, train_fn
+        self.pool_size = as_count(pool_size, "pool_size")
+        self.ensemble_size = as_count(ensemble_size, "ensemble_size")
+        if self.ensemble_size > self.pool_size:
+            raise ValueError(f"ensemble_size={ensemble_size} exceeds pool_size={pool_size}")
+        self.device, self.criterion = device, criterion or classification_nll_criterion
+        self.seed = None if seed is None else as_count(seed, "seed", minimum=0)
+        self.checkpoint, self.n_jobs, self.threads = (
+            checkpoint,
+            n_jobs,
+            as_count(threads, "threads"),
+        )
+        self.history: list[Candidate] = []
+        self.selected: list[Candidate] = []
+
+    def save(self, path: PathLike) -> None:
+        """Write the chosen members' configurations and weights, for `load_ensemble`."""
+        if not self.selected:
+            raise RuntimeError("there is no ensemble to save yet; run the search first")
+        save_members(path, self.selected, self.space)
+
+    def _start(self, loaders: Sequence[Any], **settings: Any) -> list[Judge]:
+        """Check the validation data and the checkpoint, before anything is trained."""
+        judges = [Judge(loader, self.device, self.criterion) for loader in loaders]
+        self._folder, self._root_seed = None, next_seed(self.seed)
+        if self.checkpoint is not None:
+            settings |= {
+                "method": type(self).__name__,
+                "space": repr(self.space)
+                if dataclasses.is_dataclass(self.space)
+                else type(self.space).__name__,
+                "pool_size": self.pool_size,
+                "ensemble_size": self.ensemble_size,
+                "criterion": getattr(self.criterion, "__name__", type(self.criterion).__name__),
+                "validation data": [_fingerprint(judge) for judge in judges],
+                "default dtype": str(torch.get_default_dtype()),
+            }
+            self._folder = Folder(self.checkpoint, self.space, settings, self.seed)
+            self._root_seed = self._folder.root_seed
+        self.history, self.selected = [], []
+        return judges
+
+    def _seed_for(self, purpose: int, index: int) -> int:
+        return int(np.random.SeedSequence([self._root_seed, purpose, index]).generate_state(1)[0])
+
+    def _propose(self, index: int, parent: Candidate | None = None) -> Candidate:
+        with own_randomness(self._seed_for(_CONFIG, index)):
+            config = (
+                self.space.sample()
+                if parent is None
+                else self.space.mutate(copy.deepcopy(parent.config))
+            )
+        seed = self._seed_for(_TRAINING, index)
+        return Candidate(
+            index, copy.deepcopy(config), seed, None if parent is None else parent.index
+        )
+
+    def _generations(self, judges: list[Judge]) -> Iterator[list[Candidate]]:
+        """Yield candidates to train. Each list is in `history` before the next is asked for."""
+        yield [self._propose(index) for index in range(self.pool_size)]
+
+    def _train_pool(self, judges: list[Judge]) -> list[int]:
+        """Train every candidate, and give the indices of those that can be chosen."""
+        train = joblib.delayed(train_candidate)
+        arguments = self.space, self.train_fn, self.device, torch.get_default_dtype(), self.threads
+        options = {"desc": type(self).__name__, "unit": "model", "leave": False, "disable": None}
+        with tqdm(total=self.pool_size, **options) as bar:
+            for generation in self._generations(judges):
+                pending = []
+                for candidate in generation:
+                    if self._folder is not None and self._folder.restore(candidate):
+                        self._admit(candidate, judges)
+                        bar.update()
+                    else:
+                        pending.append(candidate)
+                parallel = joblib.Parallel(
+                    self.n_jobs, return_as="generator_unordered", batch_size=1
+                )
+                for candidate in parallel(train(each, *arguments) for each in pending):
+                    if self._folder is not None:
+                        self._folder.store(candidate)
+                    self._admit(candidate, judges)
+                    bar.update()
+        usable = [candidate.index for candidate in self.history if candidate.error is None]
+        self._require(len(usable))
+        return usable
+
+    def _admit(self, candidate: Candidate, judges: list[Judge]) -> None:
+        if candidate.model is not None:
+            try:
+                for judge in judges:
+                    judge.add(candidate.index, candidate.model)
+                scores = [judge.score([candidate.index]) for judge in judges]
+            except Exception as error:
+                candidate.error = describe(error)
+            else:
+                if all(map(math.isfinite, scores)):
+                    candidate.score = scores[0]
+                else:
+                    candidate.error = "it diverged: its validation outputs or score are not finite"
+        self.history.append(candidate)
+        self.history.sort(key=lambda each: each.index)
+
+    def _require(self, count: int) -> None:
+        if count >= self.ensemble_size:
+            return
+        failed = [candidate for candidate in self.history if candidate.error is not None]
+        for candidate in failed:  # so that a search with the fault mended tries them again
+            if self._folder is not None:
+                self._folder.forget(candidate)
+        cause = (
+            f"candidate {failed[0].index}: {failed[0].error}"
+            if failed
+            else "the criterion is not finite"
+        )
+        raise RuntimeError(
+            f"only {count} of {self.pool_size} candidates can be used, but ensemble_size is "
+            f"{self.ensemble_size}. The first cause is {cause}"
+        )
+
+    def _finish(self, chosen: Sequence[int]) -> Ensemble:
+        self._require(len(chosen))
+        self.selected = [self.history[index] for index in chosen]
+        return (
+            Ensemble(c.model for c in self.selected if c.model is not None).to(self.device).eval()
+        )
+
+    def _search(self, loaders: Sequence[Any], **settings: Any) -> Ensemble:
+        judges = self._start(loaders, **settings)
+        return self._finish(judges[0].select(self._train_pool(judges), self.ensemble_size))
+
+
+def _fingerprint(judge: Judge) -> str:
+    """Summarise the validation rows in a way that their order does not change."""
+    if not judge.built_in:
+        return "unknown"
+    inputs = math.fsum(torch.as_tensor(x).double().abs().sum().item() for x, _ in judge.batches)
+    return f"{len(judge.targets)} rows, {inputs:.6g}, {judge.targets.double().abs().sum():.6g}"

@@ -1,0 +1,193 @@
+"""Greedy ensemble selection (Caruana et al. 2004), and the criteria that it minimises."""
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bsfnum._inputs import as_count, require_type
+from bsfnum._predictions import as_labels, as_values_like, require_classes
+from bsfnum.core.running import (
+    as_input,
+    as_output,
+    batches_of,
+    evaluating,
+    inputs_of,
+    own_randomness,
+)
+
+Device = torch.device | str | None
+Criterion = Callable[[list[nn.Module], Any, Any], float]
+
+
+def classification_nll_criterion(
+    members: list[nn.Module], val_loader: Any, device: Device
+) -> float:
+    """Give the mean negative log-likelihood of the members' averaged softmax."""
+    return _score_all(members, Judge(val_loader, device, classification_nll_criterion))
+
+
+def regression_mse_criterion(members: list[nn.Module], val_loader: Any, device: Device) -> float:
+    """Give the mean squared error of the members' averaged outputs."""
+    return _score_all(members, Judge(val_loader, device, regression_mse_criterion))
+
+
+def _score_all(members: Sequence[nn.Module], judge: "Judge") -> float:
+    if not len(members):
+        raise ValueError("members is empty; an ensemble needs at least one")
+    for number, member in enumerate(members):
+        judge.add(number, member)
+    return judge.score(range(len(members)))
+
+
+class Judge:
+    """Scores sets of models, which are added under numbers.
+
+    With a built-in criterion, the validation data is read once and each model sees it once. All
+    that is kept is its *evidence*: each row's log probability of the true class, or its errors.
+    """
+
+    def __init__(self, val_loader: Any, device: Device, criterion: Criterion) -> None:
+        if not callable(criterion):
+            raise TypeError(f"criterion must be a function, not {criterion!r}")
+        self.loader, self.criterion = val_loader, criterion
+        self.device = None if device is None else torch.empty(0, device=device).device
+        self.classifying = criterion is classification_nll_criterion
+        self.built_in = self.classifying or criterion is regression_mse_criterion
+        self.models: dict[int, nn.Module] = {}
+        self.evidence: dict[int, Tensor] = {}
+        self.faulty: set[int] = set()  # seen to give NaN or infinity
+        self.batches: list[Any] = []
+        if self.built_in:
+            with own_randomness(0):
+                self.batches = list(batches_of(val_loader))
+            if not self.batches or any(
+                not isinstance(b, list | tuple) or len(b) != 2 for b in self.batches
+            ):
+                raise ValueError("val_loader must give at least one batch, each (inputs, targets)")
+            self.targets = torch.cat([torch.as_tensor(targets) for _, targets in self.batches])
+            if self.classifying and self.targets.is_floating_point():
+                raise ValueError(
+                    "val_loader has floating targets, but the criterion is for class numbers; pass "
+                    "criterion=regression_mse_criterion, or make the labels integers"
+                )
+
+    def outputs(self, model: nn.Module) -> Tensor:
+        """Give a model's outputs on the validation rows, in the same order for every model."""
+        with torch.no_grad(), evaluating(model):
+            if not self.batches:
+                with own_randomness(0):
+                    self.batches = list(self.loader)
+            inputs = (as_input(batch, model) for batch in inputs_of(self.batches))
+            return torch.cat([as_output(model(x.clone()), len(x)) for x in inputs])
+
+    def add(self, number: int, model: nn.Module) -> None:
+        require_type(model, nn.Module, f"model {number}")
+        if self.device is not None and any(p.device != self.device for p in model.parameters()):
+            model = copy.deepcopy(model).to(self.device)  # the caller's model stays where it is
+        self.models[number] = model
+        if not self.built_in:
+            return
+        outputs = self.outputs(model).to("cpu", torch.float64)
+        if not all(bound.isfinite() for bound in torch.aminmax(outputs)):
+            self.faulty.add(number)
+        if self.classifying:
+            require_classes(outputs, f"model {number}'s logits")
+            labels = as_labels(self.targets, outputs, "val_loader's targets")
+            self.evidence[number] = outputs.log_softmax(dim=1).gather(1, labels[:, None])[:, 0]
+        else:
+            targets = as_values_like(self.targets, outputs, "val_loader's targets", "the output")
+            self.evidence[number] = (outputs - targets).flatten()
+
+    def _join(self, total: Tensor | None, number: int) -> Tensor:
+        evidence = self.evidence[number]
+        if total is None:
+            return evidence
+        return torch.logaddexp(total, evidence) if self.classifying else total + evidence
+
+    def _value(self, total: Tensor, count: int) -> float:
+        if self.classifying:
+            return math.log(count) - total.mean().item()
+        return total.square().mean().item() / count**2
+
+    def score(self, numbers: Iterable[int]) -> float:
+        """Give the criterion of a set, or infinity if a member's outputs are not finite."""
+        numbers = list(numbers)
+        value = self._extended(numbers[:-1])(numbers[-1])
+        return math.inf if math.isnan(value) or self.faulty.intersection(numbers) else value
+
+    def _extended(self, chosen: list[int]) -> Callable[[int], float]:
+        """Give the function that scores `chosen` with one model more."""
+        if not self.built_in:
+            return lambda number: self._call_criterion([*chosen, number])
+        total = None
+        for number in chosen:
+            total = self._join(total, number)
+        return lambda number: self._value(self._join(total, number), len(chosen) + 1)
+
+    def _call_criterion(self, numbers: list[int]) -> float:
+        def watch(_: nn.Module, __: Any, output: Any) -> None:
+            if isinstance(output, Tensor) and not output.isfinite().all():
+                self.faulty.add(numbers[-1])
+
+        members = [self.models[number] for number in numbers]
+        device = self.device or next(members[0].parameters(), torch.empty(0)).device
+        with ExitStack() as stack:
+            # One seed, so that a shuffled loader gives every set the same batches.
+            for context in own_randomness(0), torch.no_grad(), evaluating(nn.ModuleList(members)):
+                stack.enter_context(context)
+            if not isinstance(members[-1], torch.jit.ScriptModule):
+                stack.enter_context(members[-1].register_forward_hook(watch))
+            return float(self.criterion(members, self.loader, device))
+
+    def select(self, numbers: Iterable[int], size: int, replace: bool = False) -> list[int]:
+        """Add the best model up to `size` times; fewer if too few score finitely."""
+        left, chosen = list(numbers), list[int]()
+        while len(chosen) < size:
+            extended = self._extended(chosen)
+            scores = [(extended(number), number) for number in left if number not in self.faulty]
+            usable = [
+                pair for pair in scores if math.isfinite(pair[0]) and pair[1] not in self.faulty
+            ]
+            if not usable:
+                break
+            chosen.append(min(usable)[1])
+            left = left if replace else [number for number in left if number != chosen[-1]]
+        return chosen
+
+
+def forward_select(
+    pool: Iterable[nn.Module],
+    val_loader: Any,
+    ensemble_size: int,
+    device: Device = None,
+    criterion: Criterion = classification_nll_criterion,
+    *,
+    replace: bool = False,
+) -> list[nn.Module]:
+    """Choose members one at a time, each the one that most lowers the criterion.
+
+    Ties go to the earliest model, and one with NaN or infinite outputs is never chosen. Models are
+    judged in eval mode on `device`, by default where they are, and are left as they were.
+
+    Args:
+        criterion: Any `(members, val_loader, device) -> float`, where lower is better.
+        replace: Whether a model may be chosen again, which raises its weight.
+    """
+    models, size = list(pool), as_count(ensemble_size, "ensemble_size")
+    if size > len(models) and not (replace and models):
+        raise ValueError(f"ensemble_size={size} exceeds the pool of {len(models)} models")
+    judge = Judge(val_loader, device, criterion)
+    for number, model in enumerate(models):
+        judge.add(number, model)
+    chosen = judge.select(range(len(models)), size, replace)
+    if len(chosen) < size:
+        raise ValueError(
+            f"only {len(chosen)} of the pool's {len(models)} models have finite outputs and "
+            f"scores, but ensemble_size is {size}; retrain the others or lower it"
+        )
+    return [models[number] for number in chosen]

@@ -1,0 +1,154 @@
+"""A search's checkpoint folder, and the file of a chosen ensemble."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from bsfnum._checkpoints import architecture, encode, read_checkpoint
+from bsfnum._inputs import next_seed
+from bsfnum._storage import PathLike, reading, replacing
+from bsfnum.core.ensemble import Ensemble
+from bsfnum.search.candidates import Candidate, rebuild
+from bsfnum.search.space import SearchSpace
+
+FORMAT_VERSION = 1
+_MANIFEST = "search.json"
+
+
+def _plain(value: Any) -> Any:
+    """Turn the NumPy values of a configuration into Python's own."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if type(value) is dict:
+        return {_plain(key): _plain(each) for key, each in value.items()}
+    return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
+
+
+def _text(value: Any) -> str:
+    return re.sub(r" at 0x\w+", "", repr(value))
+
+
+def _require_version(stored: dict[str, Any]) -> None:
+    if stored["version"] != FORMAT_VERSION:
+        raise ValueError(f"it has format version {stored['version']}; upgrade bsfnum")
+
+
+def _record(candidate: Candidate, model: nn.Module, space: SearchSpace) -> dict[str, Any]:
+    """Give what `_restore` needs, once it is known to give this model back."""
+    record: dict[str, Any] = {"seed": candidate.seed, "architecture": architecture(model)}
+    record["weights"] = {name: _on_cpu(value) for name, value in model.state_dict().items()}
+    try:
+        _restore(record, candidate.config, space)
+    except (RuntimeError, ValueError) as error:
+        raise ValueError(
+            "train_fn gave a model that space.build cannot make again, so it cannot be stored; "
+            f"move any wrapping into build ({error})"
+        ) from error
+    return record
+
+
+def _on_cpu(value: Any) -> Any:
+    return value.cpu() if hasattr(value, "cpu") else value
+
+
+def _restore(record: dict[str, Any], config: Any, space: SearchSpace) -> nn.Module:
+    model = rebuild(space, config, record["seed"], record["weights"])
+    if architecture(model) != record["architecture"]:
+        raise ValueError("the space builds another architecture from its configuration")
+    return model
+
+
+class Folder:
+    """A checkpoint: the search's settings, and one file for each finished candidate."""
+
+    def __init__(
+        self, path: PathLike, space: SearchSpace, settings: dict[str, Any], seed: int | None
+    ) -> None:
+        """Start the folder, or check that it is this search's. With no seed, take the folder's."""
+        self.path, self.space = Path(path), space
+        self.path.mkdir(parents=True, exist_ok=True)
+        manifest = self.path / _MANIFEST
+        settings = json.loads(json.dumps(settings | {"version": FORMAT_VERSION, "seed": seed}))
+        if not manifest.exists():
+            if any(not entry.name.startswith(".") for entry in self.path.iterdir()):
+                raise RuntimeError(
+                    f"{path} holds other files and no {_MANIFEST}; name a new folder"
+                )
+            with replacing(manifest) as file:
+                file.write(json.dumps(settings | {"root_seed": next_seed(seed)}, indent=2).encode())
+        with reading(manifest, "this search's checkpoint") as file:
+            stored = json.load(file)
+            _require_version(stored)
+            for name, value in settings.items():
+                if stored[name] != value:
+                    raise ValueError(
+                        f"its {name} is {stored[name]!r}, not {value!r}; name a new folder"
+                    )
+            self.root_seed: int = stored["root_seed"]
+
+    def _file(self, candidate: Candidate) -> Path:
+        return self.path / f"candidate-{candidate.index:05}.pt"
+
+    def store(self, candidate: Candidate) -> None:
+        record = {
+            name: getattr(candidate, name) for name in ("index", "parent", "seconds", "error")
+        }
+        record |= {"version": FORMAT_VERSION, "config_text": _text(candidate.config)}
+        if candidate.model is not None:
+            record |= _record(candidate, candidate.model, self.space)
+        try:
+            data = encode(record | {"config": _plain(candidate.config)})
+        except TypeError:  # it holds classes or functions; the seed will draw it again
+            data = encode(record)
+        with replacing(self._file(candidate)) as file:
+            file.write(data)
+
+    def restore(self, candidate: Candidate) -> bool:
+        """Fill in a planned candidate, if it has finished before."""
+        if not self._file(candidate).exists():
+            return False
+        with reading(
+            self._file(candidate), "this search's candidate; delete it to train again"
+        ) as file:
+            record = read_checkpoint(file)
+            _require_version(record)
+            if (
+                record["index"] != candidate.index
+                or record.get("seed", candidate.seed) != candidate.seed
+            ):
+                raise ValueError("it belongs to another candidate")
+            if record["config_text"] != _text(candidate.config):  # the space has its own generator
+                candidate.config = record["config"]
+            if record["error"] is None:
+                candidate.model = _restore(record, candidate.config, self.space)
+            candidate.parent, candidate.seconds, candidate.error = (
+                record[k] for k in ("parent", "seconds", "error")
+            )
+        return True
+
+    def forget(self, candidate: Candidate) -> None:
+        self._file(candidate).unlink(missing_ok=True)
+
+
+def save_members(path: PathLike, members: Sequence[Candidate], space: SearchSpace) -> None:
+    records = [
+        _record(member, member.model, space) | {"config": _plain(member.config)}
+        for member in members
+        if member.model is not None
+    ]
+    data = encode({"version": FORMAT_VERSION, "members": records})
+    with replacing(path) as file:
+        file.write(data)
+
+
+def load_ensemble(path: PathLike, space: SearchSpace) -> Ensemble:
+    """Rebuild, on the CPU, the ensemble that a searcher's `save` wrote. Nothing is unpickled."""
+    with reading(path, "an ensemble from this search space") as file:
+        stored = read_checkpoint(file)
+        _require_version(stored)
+        return Ensemble(_restore(record, record["config"], space) for record in stored["members"])
