@@ -1,11 +1,15 @@
 """Torch checkpoints that are known to load without unpickling, and to be undamaged."""
 
+import inspect
 import io
 import zipfile
 from typing import IO, Any
 
+import numpy as np
 import torch
 from torch import nn
+
+_PLAIN = (bool, int, float, str, torch.Tensor)
 
 
 def encode(checkpoint: dict[str, Any]) -> bytes:
@@ -41,5 +45,28 @@ def architecture(model: nn.Module) -> list[str]:
         + (f"({m.extra_repr()})" if type(m).__module__.startswith("torch.") else "")
         for name, m in model.named_modules()
     ]
+    layers += [
+        f"{name}.{key}: {value.__name__}"
+        for name, module in model.named_modules()
+        for key, value in vars(module).items()
+        if inspect.isroutine(value) and not key.startswith("_")
+    ]
     tensors = model.state_dict().items()
     return layers + [f"{name}: {tuple(getattr(value, 'shape', ()))}" for name, value in tensors]
+
+
+def attributes(model: nn.Module) -> list[dict[str, Any]]:
+    """Give each submodule's plain numbers, strings and tensors, which `state_dict` leaves out."""
+    return [
+        {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in vars(module).items()
+            if not name.startswith("_") and (type(value) in _PLAIN or isinstance(value, np.number))
+        }
+        for module in model.modules()
+    ]
+
+
+def set_attributes(model: nn.Module, stored: list[dict[str, Any]]) -> None:
+    for module, values in zip(model.modules(), stored, strict=True):
+        vars(module).update(values)

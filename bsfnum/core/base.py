@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from bsfnum._checkpoints import architecture, encode, read_checkpoint
+from bsfnum._checkpoints import architecture, attributes, encode, read_checkpoint, set_attributes
 from bsfnum._inputs import require_type
 from bsfnum._storage import PathLike, reading, replacing
 
@@ -79,6 +79,8 @@ class BaseBayesianEnsemble(abc.ABC):
             FileNotFoundError: There is no such file.
             RuntimeError: The file is damaged or does not match. Nothing has then changed.
         """
+        tensors = (value for value in vars(self).values() if isinstance(value, Tensor))
+        understudy = copy.deepcopy(self, {id(t): t.detach() for t in tensors if not t.is_leaf})
         with reading(path, f"a checkpoint of this {type(self).__name__}") as file:
             checkpoint = read_checkpoint(file)
             if checkpoint["version"] != FORMAT_VERSION:
@@ -89,7 +91,7 @@ class BaseBayesianEnsemble(abc.ABC):
             if stored != own:
                 part = next((a for a in own if a not in stored), "fewer parts")
                 raise ValueError(f"it is for another architecture; this model has {part}")
-            copy.deepcopy(self)._restore(copy.deepcopy(checkpoint))  # a rehearsal, which may fail
+            understudy._restore(copy.deepcopy(checkpoint))  # a rehearsal, which may fail
         self._restore(checkpoint)
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:
@@ -101,7 +103,7 @@ class BaseBayesianEnsemble(abc.ABC):
         if isinstance(value, Tensor) or type(value) in _PLAIN:
             return value
         if isinstance(value, nn.Module) and architecture(value) == architecture(self.model):
-            return {_COPY: value.state_dict(), "flags": [m.training for m in value.modules()]}
+            return {_COPY: value.state_dict(), "attributes": attributes(value)}
         if isinstance(value, Mapping):
             return {key: self._pack(each, f"{where}[{key!r}]") for key, each in value.items()}
         if type(value) in (list, tuple):
@@ -117,8 +119,7 @@ class BaseBayesianEnsemble(abc.ABC):
         if isinstance(value, dict) and _COPY in value:
             member = copy.deepcopy(self.model)
             member.load_state_dict(value[_COPY])
-            for module, flag in zip(member.modules(), value["flags"], strict=True):
-                module.training = flag
+            set_attributes(member, self._unpack(value["attributes"]))
             return member
         if isinstance(value, dict):
             return {key: self._unpack(each) for key, each in value.items()}

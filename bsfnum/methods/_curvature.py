@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, jacrev
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from bsfnum._inputs import require_memory
 from bsfnum.core.running import as_output
 
 _JACOBIAN_VALUES = 1 << 23
@@ -80,6 +81,7 @@ def jacobians(
 
     outputs = as_output(network(x.clone()), len(x)).double()
     size = outputs.shape[1] * sum(parameter.numel() for parameter in chosen.values())
+    require_memory(4 * size, "one row's Jacobian", "use fewer outputs or another method")
     step = max(1, _JACOBIAN_VALUES // size)
     for rows, predicted in zip(x.split(step), outputs.split(step), strict=True):
         try:

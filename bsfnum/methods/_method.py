@@ -19,6 +19,7 @@ from bsfnum.methods._data import Batches
 from bsfnum.methods._training import History, Run
 
 _TASKS = ("regression", "classification")
+_BOUNDED = ("Abs", "Clamp", "Elu", "Exp", "Hard", "Pow", "Relu", "Sigmoid", "Soft", "Tanh")
 _PREDICTION_ROWS = 1024
 
 
@@ -68,6 +69,17 @@ def find_last_layer(model: nn.Module, x: Tensor) -> str | None:
     untouched = last.data_ptr() == output.data_ptr() and last._version == version
     alone = uses == 1 and [call[0] for call in calls].count(name) == 1
     return name if untouched and alone and last.shape == output.shape else None
+
+
+@torch.enable_grad()
+def _is_bounded(model: nn.Module, x: Tensor) -> bool:
+    """Tell whether the output comes from a function of limited range, such as a sigmoid."""
+    with evaluating(model):
+        step = as_output(model(x.clone()), len(x)).grad_fn
+    while step is not None and not step.name().replace("Expand", "").startswith(_BOUNDED):
+        sources = [source for source, _ in step.next_functions if source is not None]
+        step = sources[0] if len(sources) == 1 else None  # weights make a second source
+    return step is not None
 
 
 class Method(BaseBayesianEnsemble):
@@ -144,14 +156,19 @@ class Method(BaseBayesianEnsemble):
         with own_randomness(self._seed):
             data = Batches(train_loader, "train_loader", self.model, self._regression)
             epochs = self._default_epochs(data) if epochs is None else epochs
-            data, validation = data.standardised() if self._scales_targets(epochs) else data, None
+            validation, last = None, find_last_layer(self.model, data.example)
+            # A bounded output could not reach standardised targets.
+            if self._scales_targets(epochs) and (
+                last is not None or not _is_bounded(self.model, data.example)
+            ):
+                data = data.standardised()
             if val_loader is not None:
                 validation = Batches(val_loader, "val_loader", self.model, self._regression)
                 validation = validation.scaled(data.center, data.scale)
         patience = max(10, epochs // 3) if patience is None else as_count(patience, "patience")
         trial = copy.copy(self)
         trial._center, trial._scale, trial._stream = data.center, data.scale, self._seed
-        trial._last = find_last_layer(self.model, data.example)
+        trial._last = last
         history = trial._fit(Run(data, validation, epochs, patience, lr))
         for member in trial.ensemble:
             member.eval().zero_grad()
@@ -226,6 +243,8 @@ class Method(BaseBayesianEnsemble):
             raise ValueError(f"it is for task={state['task']!r}")
         for name in self._state_names():
             setattr(self, name, state[name.lstrip("_")])
+        weight = next(self.model.parameters())
+        self._center, self._scale = self._center.to(weight), self._scale.to(weight)
         with own_randomness():
             self.ensemble = [self._blank_member().eval() for _ in state["members"]]
         for member, weights in zip(self.ensemble, state["members"], strict=True):

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 Activation = Callable[[Tensor], Tensor]
 _SKIPPED = (nn.Dropout, nn.Identity, nn.Flatten)
-_RESHAPES = ("flatten", "squeeze", "dropout")
+_RESHAPES = ("flatten", "squeeze", "view", "reshape", "dropout")
 _ELEMENTWISE = (
     "relu",
     "tanh",

@@ -7,6 +7,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
 from tqdm import tqdm
 
 from bsfnum.methods._data import Batches
@@ -78,6 +79,8 @@ def train(
 
 def _mean(losses: Iterable[tuple[Tensor, int]], kind: str, epoch: int) -> Tensor:
     pairs = list(losses)
+    if not pairs:
+        raise ValueError(f"the {kind} loader ran dry; it must give its batches again each epoch")
     mean = torch.stack([loss * rows for loss, rows in pairs]).sum(dim=0) / sum(n for _, n in pairs)
     if not mean.isfinite().all():
         raise RuntimeError(
@@ -103,12 +106,20 @@ class Descent:
         self._tensors = [*module.parameters(), *module.buffers()] if tensors is None else tensors
         trained = [tensor for tensor in self._tensors if tensor.requires_grad]
         self.optimiser = torch.optim.Adam(trained, lr, fused=True)
-        module.train()
+        # A norm layer that the user has frozen and put in eval mode keeps its statistics.
+        norms = (m for m in module.modules() if isinstance(m, _NormBase) and m.affine)
+        self._frozen = [m for m in norms if not (m.training or m.weight.requires_grad)]
+        self._enter_training()
+
+    def _enter_training(self) -> None:
+        self.module.train()
+        for norm in self._frozen:
+            norm.eval()
 
     @torch.enable_grad()
     def step(self, x: Tensor, y: Tensor, progress: float) -> Tensor:
         if not self.module.training:
-            self.module.train()
+            self._enter_training()
         rate = min(1, progress / _WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
         self.optimiser.param_groups[0]["lr"] = self.lr * rate
         self.optimiser.zero_grad()

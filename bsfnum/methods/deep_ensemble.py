@@ -55,10 +55,15 @@ class _Member(nn.Module):
         return torch.stack([output, (softplus(raw) + _LEAST_VARIANCE).expand_as(output)])
 
 
-def _folds(x: Tensor) -> Tensor:
-    """Give each row a fold from a hash of its bytes, which no shuffling changes."""
+def _folds(x: Tensor, y: Tensor) -> Tensor:
+    """Give each row a fold from a hash of its bytes, which no shuffling changes.
+
+    Targets count too, so that no member loses all the replicates of a point.
+    """
     data = x.reshape(len(x), -1).contiguous().view(torch.uint8)
-    data = data[:, :: data.shape[1] // _HASHED_BYTES | 1].long()
+    data = data[:, :: data.shape[1] // _HASHED_BYTES | 1]
+    coarse = (y * 2**14).round().long()  # so that rounding in their scaling changes no fold
+    data = torch.cat([data.long(), coarse], dim=1)
     weights = torch.arange(1, data.shape[1] + 1, device=x.device) ** 3 * 2654435761 % 1000003
     return (data * weights).sum(dim=1) % 65521 % _FOLDS
 
@@ -117,13 +122,18 @@ class DeepEnsemble(Method):
     def _fresh_member(self) -> _Member:
         """Start every layer again, but for those that are frozen."""
         member = self._blank_member()
-        frozen = [(p, p.clone()) for p in member.parameters() if not p.requires_grad]
+        before = [(p, p.clone()) for p in member.network.parameters()]
         for module in reversed(list(member.network.modules())):  # a parent's rule has the last word
             reset = getattr(module, "reset_parameters", getattr(module, "_reset_parameters", None))
             if reset is not None and any(p.requires_grad for p in module.parameters()):
                 reset()
-        for parameter, value in frozen:
-            parameter.copy_(value)
+        for parameter, value in before:
+            if not parameter.requires_grad:
+                parameter.copy_(value)
+            elif parameter.ndim > 1 and torch.equal(parameter, value):  # it has no rule: shuffle it
+                parameter.data = (
+                    value.detach().flatten()[torch.randperm(value.numel())].view_as(value)
+                )
         return member
 
     def _fit(self, run: Run) -> History:
@@ -153,7 +163,7 @@ class DeepEnsemble(Method):
 
         def loss(x: Tensor, y: Tensor, progress: float) -> Tensor:
             losses = _losses(outputs(x), y, beta=0.5)
-            return (losses * (_folds(x) != own_folds) if holding_out else losses).mean(dim=1)
+            return (losses * (_folds(x, y) != own_folds) if holding_out else losses).mean(dim=1)
 
         def score(x: Tensor, y: Tensor) -> Tensor:
             return _losses(outputs(x), y, beta=0).mean(dim=1)
@@ -174,7 +184,7 @@ class DeepEnsemble(Method):
             errors = (means.mean(dim=0) - y).square()
             spread, noise = means.var(dim=0, correction=0), noises.mean(dim=0)
             if self._holds_out(run):
-                folds = _folds(x)
+                folds = _folds(x, y)
                 rows = (folds < len(means)).nonzero()[:, 0]
                 errors = (means[folds[rows], rows] - y[rows]).square()
                 # One member errs by its distance from the mean as well.
@@ -234,7 +244,7 @@ class DeepEnsemble(Method):
 
 
 def _stacked(members: list[_Member]) -> dict[str, Tensor]:
-    parameters, buffers = stack_module_state([member.train() for member in members])
+    parameters, buffers = stack_module_state(members)
     return parameters | buffers
 
 
@@ -248,7 +258,7 @@ def _batched(template: nn.Module, state: dict[str, Tensor]) -> Callable[[Tensor]
 @torch.enable_grad()
 def _can_stack(member: _Member, x: Tensor) -> bool:
     """Try one pass in each mode. An operation that vmap would only loop over is a failure."""
-    template = copy.deepcopy(member)
+    template = copy.deepcopy(member).train()
     outputs = _batched(template, _stacked([template, template]))
     try:
         with warnings.catch_warnings():

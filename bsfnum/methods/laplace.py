@@ -139,37 +139,43 @@ class LaplaceApproximation(Method):
             return errors.square().sum(dim=1).mean() / 2
 
         learner = Descent(network, loss, lambda x, y: self._error(network(x), y), run.lr)
-        everything = len(self._names) == sum(p.requires_grad for p in network.parameters())
+        trained = [name for name, p in network.named_parameters() if p.requires_grad]
+        # The whole network is fitted, so only its evidence can say how much of the misfit is noise.
+        whole = trained, structure if trained == self._names else "kron"
 
         def retune(epoch: int) -> None:
             """Let the marginal likelihood set the weight decay as training goes."""
             if 0 < epoch + 1 < run.epochs and (epoch + 1) % math.ceil(run.epochs / _RETUNINGS) == 0:
-                self._approximate(network, structure, run.train)
-            precision = self.prior_precision_ if everything else self.prior_precision or 1.0
-            learner.optimiser.param_groups[0]["weight_decay"] = precision / run.train.rows
+                self._approximate(network, *whole, run.train, tune_noise)
+            decay = self.prior_precision_ / run.train.rows
+            learner.optimiser.param_groups[0]["weight_decay"] = decay
 
+        tune_noise = self._regression and self.sigma_noise is None
         with own_randomness(self._seed):
             retune(-1)
             history = train(learner, run, "LaplaceApproximation", retune)
-            self._approximate(network, structure, run.train)
+            if tune_noise and trained != self._names:
+                self._approximate(network, *whole, run.train, tune_noise)
+                tune_noise = False
+            self._approximate(network, self._names, structure, run.train, tune_noise)
         self.ensemble = [network]
         return history
 
     @torch.no_grad()
-    def _approximate(self, network: nn.Module, structure: str, data: Batches) -> None:
+    def _approximate(
+        self, network: nn.Module, names: list[str], structure: str, data: Batches, tune_noise: bool
+    ) -> None:
         with evaluating(network):
             misfit = 0.0
             if self._regression:
                 errors = ((as_output(network(x), len(x)) - y).double() for x, y in data)
                 squares = torch.stack([each.square().sum(dim=0) for each in errors]).sum(dim=0)
-                if self.sigma_noise is None:  # each output's share; their common size is tuned
+                if tune_noise:  # each output's share; their common size is tuned
                     self._noise = (squares / data.rows).sqrt().clamp(min=1e-12)
                 misfit = (squares / self._noise.square()).sum().item()
-            blocks = _STRUCTURES[structure](network, self._names, data, self._roots)
+            blocks = _STRUCTURES[structure](network, names, data, self._roots)
         values = to_numpy(torch.cat([block.values.flatten() for block in blocks]))
-        norm = sum(
-            network.get_parameter(name).double().square().sum().item() for name in self._names
-        )
+        norm = sum(network.get_parameter(name).double().square().sum().item() for name in names)
         if not (np.isfinite(values).all() and math.isfinite(misfit)):
             raise RuntimeError(
                 "the network's outputs or gradients are not finite; check its weights"
@@ -191,7 +197,7 @@ class LaplaceApproximation(Method):
         fixed_prior = (math.log(self.prior_precision_),) * 2
         bounds = [
             (-25, 25) if self.prior_precision is None else fixed_prior,
-            (-25, 25) if self._regression and self.sigma_noise is None else (0, 0),
+            (-25, 25) if tune_noise else (0, 0),
         ]
         start, options = [fixed_prior[0], 0], {"ftol": 1e-14}
         best = scipy.optimize.minimize(
@@ -235,7 +241,8 @@ class LaplaceApproximation(Method):
         for _ in range(n_models):
             model = copy.deepcopy(self.ensemble[0])
             weights = {name: model.get_parameter(name) for name in self._names}
-            step = rotate(blocks, deviations * torch.randn_like(deviations), back=True)
+            noise = rotate(blocks, torch.randn_like(deviations))  # free of the axes' signs
+            step = rotate(blocks, deviations * noise, back=True)
             pieces = zip(
                 weights.items(), step.split([w.numel() for w in weights.values()]), strict=True
             )

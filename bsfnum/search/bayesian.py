@@ -71,7 +71,7 @@ class NESBayesianSampler(Searcher):
             )
         self.temperature, self.diversity_weight = (
             as_positive(temperature, "temperature"),
-            diversity_weight,
+            float(diversity_weight),
         )
         self.svgd_steps, self.svgd_lr = (
             as_count(svgd_steps, "svgd_steps"),
@@ -80,7 +80,8 @@ class NESBayesianSampler(Searcher):
 
     def _draw(self, val_loader: Any) -> tuple[Judge, list[int], Tensor, Tensor]:
         """Train the pool. Give its usable indices, their log posterior, and a sample of them."""
-        judges = self._start([val_loader])
+        names = "temperature", "diversity_weight", "svgd_steps", "svgd_lr"
+        judges = self._start([val_loader], **{name: getattr(self, name) for name in names})
         usable = self._train_pool(judges)
         scores = torch.tensor([self.history[index].score for index in usable], dtype=torch.float64)
         gaps = scores - scores.min()

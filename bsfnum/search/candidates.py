@@ -59,6 +59,9 @@ def train_candidate(
             model = space.build(copy.deepcopy(candidate.config))
             require_type(model, nn.Module, "the result of build")
             returned = train_fn(model.to(device))
+            parts = [*returned.values()] if isinstance(returned, dict) else returned
+            parts = parts if isinstance(parts, tuple | list) else [parts]  # as in (model, history)
+            model = next((p for p in parts if type(p) is type(model)), model)
             model = returned if isinstance(returned, nn.Module) else model
             model.zero_grad()
             candidate.model = model.cpu().eval()

@@ -18,7 +18,7 @@ from bsfnum.core.running import own_randomness
 from bsfnum.search.candidates import Candidate, Trainer, describe, train_candidate
 from bsfnum.search.selection import Criterion, Device, Judge, classification_nll_criterion
 from bsfnum.search.space import SearchSpace
-from bsfnum.search.storage import Folder, save_members
+from bsfnum.search.storage import Folder, save_members, stable_repr
 
 _CONFIG, _TRAINING, CHOICE = range(3)  # what a seed is for
 
@@ -87,9 +87,10 @@ class Searcher:
         if self.checkpoint is not None:
             settings |= {
                 "method": type(self).__name__,
-                "space": repr(self.space)
+                "space": stable_repr(self.space)
                 if dataclasses.is_dataclass(self.space)
                 else type(self.space).__name__,
+                "threads": self.threads,
                 "pool_size": self.pool_size,
                 "ensemble_size": self.ensemble_size,
                 "criterion": getattr(self.criterion, "__name__", type(self.criterion).__name__),

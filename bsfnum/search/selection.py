@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -54,6 +54,8 @@ class Judge:
     def __init__(self, val_loader: Any, device: Device, criterion: Criterion) -> None:
         if not callable(criterion):
             raise TypeError(f"criterion must be a function, not {criterion!r}")
+        if isinstance(val_loader, Iterator):
+            raise TypeError("val_loader can be read only once; pass a DataLoader or a list")
         self.loader, self.criterion = val_loader, criterion
         self.device = None if device is None else torch.empty(0, device=device).device
         self.classifying = criterion is classification_nll_criterion

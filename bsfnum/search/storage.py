@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from bsfnum._checkpoints import architecture, encode, read_checkpoint
+from bsfnum._checkpoints import architecture, attributes, encode, read_checkpoint, set_attributes
 from bsfnum._inputs import next_seed
 from bsfnum._storage import PathLike, reading, replacing
 from bsfnum.core.ensemble import Ensemble
+from bsfnum.core.running import own_randomness
 from bsfnum.search.candidates import Candidate, rebuild
 from bsfnum.search.space import SearchSpace
 
@@ -29,7 +30,8 @@ def _plain(value: Any) -> Any:
     return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
 
 
-def _text(value: Any) -> str:
+def stable_repr(value: Any) -> str:
+    """Give a repr that is the same in another process."""
     return re.sub(r" at 0x\w+", "", repr(value))
 
 
@@ -41,6 +43,7 @@ def _require_version(stored: dict[str, Any]) -> None:
 def _record(candidate: Candidate, model: nn.Module, space: SearchSpace) -> dict[str, Any]:
     """Give what `_restore` needs, once it is known to give this model back."""
     record: dict[str, Any] = {"seed": candidate.seed, "architecture": architecture(model)}
+    record["attributes"] = attributes(model)
     record["weights"] = {name: _on_cpu(value) for name, value in model.state_dict().items()}
     try:
         _restore(record, candidate.config, space)
@@ -60,7 +63,8 @@ def _restore(record: dict[str, Any], config: Any, space: SearchSpace) -> nn.Modu
     model = rebuild(space, config, record["seed"], record["weights"])
     if architecture(model) != record["architecture"]:
         raise ValueError("the space builds another architecture from its configuration")
-    return model
+    set_attributes(model, record["attributes"])
+    return model.eval()
 
 
 class Folder:
@@ -98,7 +102,7 @@ class Folder:
         record = {
             name: getattr(candidate, name) for name in ("index", "parent", "seconds", "error")
         }
-        record |= {"version": FORMAT_VERSION, "config_text": _text(candidate.config)}
+        record |= {"version": FORMAT_VERSION, "config_text": stable_repr(candidate.config)}
         if candidate.model is not None:
             record |= _record(candidate, candidate.model, self.space)
         try:
@@ -112,9 +116,7 @@ class Folder:
         """Fill in a planned candidate, if it has finished before."""
         if not self._file(candidate).exists():
             return False
-        with reading(
-            self._file(candidate), "this search's candidate; delete it to train again"
-        ) as file:
+        with reading(self._file(candidate), "a candidate of this search") as file:
             record = read_checkpoint(file)
             _require_version(record)
             if (
@@ -122,7 +124,9 @@ class Folder:
                 or record.get("seed", candidate.seed) != candidate.seed
             ):
                 raise ValueError("it belongs to another candidate")
-            if record["config_text"] != _text(candidate.config):  # the space has its own generator
+            if record["config_text"] != stable_repr(candidate.config):
+                if record["parent"] == candidate.parent and self._space_follows_the_seed():
+                    raise ValueError("its configuration is from another space; name a new folder")
                 candidate.config = record["config"]
             if record["error"] is None:
                 candidate.model = _restore(record, candidate.config, self.space)
@@ -130,6 +134,15 @@ class Folder:
                 record[k] for k in ("parent", "seconds", "error")
             )
         return True
+
+    def _space_follows_the_seed(self) -> bool:
+        """Tell it from a space with a generator of its own, whose draws a new run cannot repeat."""
+
+        def draws() -> list[str]:
+            with own_randomness(0):
+                return [stable_repr(self.space.sample()) for _ in range(8)]
+
+        return draws() == draws()
 
     def forget(self, candidate: Candidate) -> None:
         self._file(candidate).unlink(missing_ok=True)

@@ -25,6 +25,7 @@ class Shaken(BaseBayesianEnsemble):
         self.ensemble = [copy.deepcopy(self.model).eval() for _ in range(self.size)]
         for number, member in enumerate(self.ensemble):
             next(member.parameters()).data += number
+            member.temperature = number / 2
         self.is_fitted = True
         return {}
 
@@ -62,7 +63,9 @@ def test_the_class_is_abstract():
 
 def test_a_user_s_subclass_round_trips(path):
     original, loaded = trained(mlp(0)), Shaken(mlp(1))
+    loaded.last_loss = loaded.model(rows(1)).sum()
     loaded.load(path)
+    assert [member.temperature for member in loaded.ensemble] == [0, 0.5, 1]
     assert (loaded.is_fitted, loaded.extra) == (True, (1, "note", None))
     torch.testing.assert_close(loaded.predict(rows(4)), original.predict(rows(4)), rtol=0, atol=0)
     torch.testing.assert_close(loaded.model.state_dict(), original.model.state_dict())

@@ -134,14 +134,18 @@ def test_a_fresh_process_loads_the_same_predictions(tmp_path):
 
 
 class Squeezed(nn.Module):
-    """A network written by hand, whose last step is not a linear layer."""
+    """A network written by hand, whose last layer has no bias."""
 
     def __init__(self, outputs):
         super().__init__()
-        self.first, self.drop, self.last = nn.Linear(1, 8), nn.Dropout(0.1), nn.Linear(8, outputs)
+        self.first, self.drop, self.last = (
+            nn.Linear(1, 8),
+            nn.Dropout(0.1),
+            nn.Linear(8, outputs, bias=False),
+        )
 
     def forward(self, x):
-        return nn.functional.elu(self.last(self.drop(torch.tanh(self.first(x))))).squeeze(-1)
+        return self.last(self.drop(torch.tanh(self.first(x)))).squeeze(-1)
 
 
 @every_method
@@ -210,3 +214,19 @@ def test_early_stopping_keeps_the_best_epoch_and_is_quiet(capsys):
 def test_mistakes_are_errors(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("name", ["DeepEnsemble", "LaplaceApproximation", "MCDropout"])
+def test_a_bounded_output_reaches_its_targets(name):
+    x = curve()[0]
+    method = getattr(methods, name)(nn.Sequential(network(), nn.Sigmoid()), seed=0)
+    method.fit(loader(x, torch.sigmoid(4 * x)), epochs=60)
+    assert (method.predict(X)[0] - torch.sigmoid(4 * X)).abs().max() < 0.1
+
+
+@pytest.mark.parametrize("name", ["DeepEnsemble", "LaplaceApproximation"])
+def test_a_frozen_backbone_keeps_its_statistics(name):
+    backbone = nn.Sequential(nn.Linear(1, 1), nn.BatchNorm1d(1)).eval().requires_grad_(False)
+    method = getattr(methods, name)(nn.Sequential(backbone, nn.Linear(1, 1)), seed=0)
+    method.fit(data("regression"), data("regression"), epochs=2)
+    torch.testing.assert_close(method.sample_models(1)[0][0].state_dict(), backbone.state_dict())

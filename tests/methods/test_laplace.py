@@ -122,3 +122,14 @@ def test_other_layers_give_samples_that_match_the_predictions(inner, structure):
     draws = torch.stack([each(rows(2)) for each in method.sample_models(200)])
     expected = method.predict(rows(2))[1] - method.sigma_noise_**2
     torch.testing.assert_close(draws.var(0), expected, rtol=0.35, atol=0)
+
+
+def test_a_last_layer_posterior_on_a_large_network_does_not_mistake_noise_for_signal():
+    torch.manual_seed(0)
+    x = torch.randn(700, 8)
+    y = x[:, :1] + 0.5 * torch.randn(700, 1)
+    hidden = nn.Linear(8, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU()
+    method = LaplaceApproximation(nn.Sequential(*hidden, nn.Linear(64, 1)), seed=0)
+    method.fit([(x[:200], y[:200])])
+    mean, variance = method.predict(x[200:])
+    assert 0.88 < ((mean - y[200:]).abs() < 1.96 * variance.sqrt()).double().mean() < 0.995

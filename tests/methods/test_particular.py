@@ -121,3 +121,13 @@ def test_one_filtering_step_on_one_weight_is_the_conjugate_update():
     torch.testing.assert_close(beliefs.variance, 1 / precision)
     expected = (before.mean / before.variance + 6 / before.noise_variance) / precision
     torch.testing.assert_close(beliefs.mean, expected)
+
+
+def test_replicated_points_are_known_to_every_member():
+    torch.manual_seed(0)
+    x = torch.linspace(-1.5, 1.5, 5).repeat(24)[:, None]
+    method = DeepEnsemble(nn.Sequential(nn.Linear(1, 32), nn.ReLU(), nn.Linear(32, 1)), seed=0)
+    method.fit([(x, 10 * torch.sin(2 * x) + 0.1 * torch.randn(120, 1))], epochs=800)
+    mean, variance = method.predict(x[:5])
+    assert (mean - 10 * torch.sin(2 * x[:5])).abs().max() < 0.2
+    assert variance.sqrt().max() < 0.4

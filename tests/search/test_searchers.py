@@ -262,3 +262,24 @@ def test_bad_settings():
         RandomSearcher(Space, train)
     with pytest.raises(ValueError, match="activations must be among"):
         MLPSpace(4, 3, activations=["ReLu"])
+
+
+def test_another_space_of_the_same_class_is_refused(tmp_path):
+    run("random", checkpoint=tmp_path)
+    wider = Space()
+    wider.sample = lambda: Space.sample(wider) | {"width": 64}
+    with pytest.raises(RuntimeError, match="another space"):
+        run("random", space=wider, checkpoint=tmp_path)
+
+
+def test_a_model_returned_with_its_history_is_kept_with_what_it_learnt(tmp_path):
+    def train_and_report(model):
+        model = copy.deepcopy(model)
+        train(model)
+        model.temperature = np.float64(0.2)
+        return model, [0.5]
+
+    run("random", train_and_report, checkpoint=tmp_path)
+    resumed = run("random", checkpoint=tmp_path)
+    assert_same(resumed, run("random"))
+    assert resumed[1].models[0].temperature == 0.2

@@ -97,3 +97,5 @@ def test_bad_input():
         forward_select([mlp()], [], 1)
     with pytest.raises(ValueError, match="same shape"):
         forward_select([mlp()], [(X, X[:, 0])], 1, criterion=regression_mse_criterion)
+    with pytest.raises(TypeError, match="only once"):
+        forward_select([mlp()], iter([(X, LABELS)]), 1, criterion=plain_nll)
