@@ -1,5 +1,6 @@
 import copy
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -283,3 +284,15 @@ def test_a_model_returned_with_its_history_is_kept_with_what_it_learnt(tmp_path)
     resumed = run("random", checkpoint=tmp_path)
     assert_same(resumed, run("random"))
     assert resumed[1].models[0].temperature == 0.2
+
+
+def test_a_version_1_folder_and_ensemble_keep_their_meaning(tmp_path):
+    # Both hold two MLPSpace(4, 3, widths=[2]) candidates whose parameters are all 0.5.
+    files, space = ROOT / "tests" / "files", MLPSpace(4, 3, widths=[2])
+    shutil.copytree(files / "version-1-search", tmp_path / "search")
+    searcher = RandomSearcher(space, Counting(), 2, 2, seed=0, checkpoint=tmp_path / "search")
+    resumed = searcher.search([(torch.ones(1, 4), torch.tensor([0]))])
+    assert searcher.train_fn.calls == 0
+    for ensemble in resumed, load_ensemble(files / "version-1-ensemble.pt", space):
+        assert ensemble.num_members == 2
+        assert nn.utils.parameters_to_vector(ensemble.parameters()).unique().tolist() == [0.5]
