@@ -36,6 +36,11 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         temporary.unlink(missing_ok=True)
 
 
+def write_bytes(path: PathLike, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
 def write_archive(path: PathLike, members: Mapping[str, Any]) -> None:
     """Write members whose names end in `.json` or `.npy`."""
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -57,6 +62,11 @@ def reading(path: PathLike, kind: str) -> Iterator[IO[bytes]]:
         except Exception as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise RuntimeError(f"{path} is damaged, or is not {kind}: {cause}") from error
+
+
+def require_version(stored: Mapping[str, Any], version: int) -> None:
+    if stored["version"] != version:
+        raise ValueError(f"it has format version {stored['version']}; upgrade bsfnum")
 
 
 def read_archive(file: IO[bytes]) -> dict[str, Any]:

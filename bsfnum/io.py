@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bsfnum._inputs import as_floats, require_finite, to_numpy
-from bsfnum._storage import PathLike, read_archive, reading, write_archive
+from bsfnum._storage import PathLike, read_archive, reading, require_version, write_archive
 from bsfnum.bezier.model import BezierModel, is_plain
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.core.ensemble import Ensemble
@@ -54,8 +54,7 @@ def load_model(path: PathLike) -> BezierModel | Ensemble:
         if "model.json" in archive:
             return _from_pytorch_bsf(archive["model.json"], archive["coefficients.npy"])
         header = archive["bsfnum.json"]
-        if header["version"] != FORMAT_VERSION:
-            raise ValueError(f"it has format version {header['version']}; upgrade bsfnum")
+        require_version(header, FORMAT_VERSION)
         if "cells" in header:
             space = BezierSpace.glued(header["cells"], header["degree"])
         else:

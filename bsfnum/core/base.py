@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from bsfnum._checkpoints import architecture, attributes, encode, read_checkpoint, set_attributes
 from bsfnum._inputs import require_type
-from bsfnum._storage import PathLike, reading, replacing
+from bsfnum._storage import PathLike, reading, require_version, write_bytes
 
 FORMAT_VERSION = 1
 _COPY = "__copy_of_model__"  # marks a module in a state, which is stored as its weights
@@ -68,9 +68,7 @@ class BaseBayesianEnsemble(abc.ABC):
             "ensemble_state": self._pack(self._get_ensemble_state(), "the state"),
             "is_fitted": bool(self.is_fitted),
         }
-        data = encode(checkpoint)
-        with replacing(path) as file:
-            file.write(data)
+        write_bytes(path, encode(checkpoint))
 
     def load(self, path: PathLike) -> None:
         """Read a checkpoint of this method and architecture, unpickling nothing.
@@ -83,8 +81,7 @@ class BaseBayesianEnsemble(abc.ABC):
         understudy = copy.deepcopy(self, {id(t): t.detach() for t in tensors if not t.is_leaf})
         with reading(path, f"a checkpoint of this {type(self).__name__}") as file:
             checkpoint = read_checkpoint(file)
-            if checkpoint["version"] != FORMAT_VERSION:
-                raise ValueError(f"it has format version {checkpoint['version']}; upgrade bsfnum")
+            require_version(checkpoint, FORMAT_VERSION)
             if checkpoint["method"] != type(self).__name__:
                 raise ValueError(f"it was saved by {checkpoint['method']}")
             stored, own = checkpoint["architecture"], architecture(self.model)

@@ -11,7 +11,7 @@ from torch import nn
 
 from bsfnum._checkpoints import architecture, attributes, encode, read_checkpoint, set_attributes
 from bsfnum._inputs import next_seed
-from bsfnum._storage import PathLike, reading, replacing
+from bsfnum._storage import PathLike, reading, require_version, write_bytes
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.running import own_randomness
 from bsfnum.search.candidates import Candidate, rebuild
@@ -33,11 +33,6 @@ def _plain(value: Any) -> Any:
 def stable_repr(value: Any) -> str:
     """Give a repr that is the same in another process."""
     return re.sub(r" at 0x\w+", "", repr(value))
-
-
-def _require_version(stored: dict[str, Any]) -> None:
-    if stored["version"] != FORMAT_VERSION:
-        raise ValueError(f"it has format version {stored['version']}; upgrade bsfnum")
 
 
 def _record(candidate: Candidate, model: nn.Module, space: SearchSpace) -> dict[str, Any]:
@@ -83,11 +78,11 @@ class Folder:
                 raise RuntimeError(
                     f"{path} holds other files and no {_MANIFEST}; name a new folder"
                 )
-            with replacing(manifest) as file:
-                file.write(json.dumps(settings | {"root_seed": next_seed(seed)}, indent=2).encode())
+            text = json.dumps(settings | {"root_seed": next_seed(seed)}, indent=2)
+            write_bytes(manifest, text.encode())
         with reading(manifest, "this search's checkpoint") as file:
             stored = json.load(file)
-            _require_version(stored)
+            require_version(stored, FORMAT_VERSION)
             for name, value in settings.items():
                 if stored[name] != value:
                     raise ValueError(
@@ -109,8 +104,7 @@ class Folder:
             data = encode(record | {"config": _plain(candidate.config)})
         except TypeError:  # it holds classes or functions; the seed will draw it again
             data = encode(record)
-        with replacing(self._file(candidate)) as file:
-            file.write(data)
+        write_bytes(self._file(candidate), data)
 
     def restore(self, candidate: Candidate) -> bool:
         """Fill in a planned candidate, if it has finished before."""
@@ -118,7 +112,7 @@ class Folder:
             return False
         with reading(self._file(candidate), "a candidate of this search") as file:
             record = read_checkpoint(file)
-            _require_version(record)
+            require_version(record, FORMAT_VERSION)
             if (
                 record["index"] != candidate.index
                 or record.get("seed", candidate.seed) != candidate.seed
@@ -154,14 +148,12 @@ def save_members(path: PathLike, members: Sequence[Candidate], space: SearchSpac
         for member in members
         if member.model is not None
     ]
-    data = encode({"version": FORMAT_VERSION, "members": records})
-    with replacing(path) as file:
-        file.write(data)
+    write_bytes(path, encode({"version": FORMAT_VERSION, "members": records}))
 
 
 def load_ensemble(path: PathLike, space: SearchSpace) -> Ensemble:
     """Rebuild, on the CPU, the ensemble that a searcher's `save` wrote. Nothing is unpickled."""
     with reading(path, "an ensemble from this search space") as file:
         stored = read_checkpoint(file)
-        _require_version(stored)
+        require_version(stored, FORMAT_VERSION)
         return Ensemble(_restore(record, record["config"], space) for record in stored["members"])
