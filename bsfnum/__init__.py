@@ -5,6 +5,7 @@ from bsfnum.bezier.degree import elevate_degree, reduce_degree
 from bsfnum.bezier.fitting import fit
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import ConvergenceError, ConvergenceWarning, FitResult
+from bsfnum.bezier.smooth.posterior import SmoothFitResult, SmoothPosterior, fit_smooth
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.points import Points, Samples, Selection
@@ -23,7 +24,10 @@ __all__ = [
     "QuadraticPenalty",
     "Samples",
     "Selection",
+    "SmoothFitResult",
+    "SmoothPosterior",
     "elevate_degree",
     "fit",
+    "fit_smooth",
     "reduce_degree",
 ]

@@ -141,6 +141,13 @@ def as_positive(value: Any, name: str, *, allow_zero: bool = False) -> float:
     return float(value)
 
 
+def as_level(level: Any) -> float:
+    """Check the coverage of an interval or set."""
+    if as_positive(level, "level") >= 1:
+        raise ValueError(f"level must be a coverage between 0 and 1, like 0.9, not {level}")
+    return float(level)
+
+
 def as_batch_size(n: Any, pool: int) -> int:
     """Check the number of picks against the size of the pool."""
     count = as_count(n, "n")

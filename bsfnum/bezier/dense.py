@@ -13,8 +13,8 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from bsfnum._inputs import require_memory
-from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier.basis import design
 from bsfnum.bezier.problem import EPSILON, Problem, Solution
 from bsfnum.bezier.results import FitDiagnostics, MatrixDiagnostics
 
@@ -91,16 +91,7 @@ class DenseSolver:
     def design(self, rows: Ints) -> Floats:
         """Give the (rows, controls) basis values of some samples."""
         problem = self.problem
-        points, cells = problem.points.take(rows, axis=0), problem.cells[rows]
-        tables = problem.space.tables
-        local = bernstein.local_basis(tables, points, cells)
-        if problem.space.n_cells == 1:
-            return local
-        design = np.zeros((len(rows), problem.space.n_controls), order="F")
-        sizes = tables.offsets[cells + 1] - tables.offsets[cells]
-        row, function = np.nonzero(np.arange(tables.largest) < sizes[:, None])
-        design[row, tables.controls[tables.offsets[cells[row]] + function]] = local[row, function]
-        return design
+        return design(problem.space, problem.points.take(rows, axis=0), problem.cells[rows])
 
     def compress(self, rows: Ints) -> Rows:
         """Reduce some of the samples to a triangle."""

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from bsfnum._inputs import as_positive
+from bsfnum._inputs import as_level
 from bsfnum._predictions import as_labels, as_probabilities, as_spreads, as_values, as_values_like
 
 
@@ -18,9 +18,7 @@ class _Conformal:
     threshold: Tensor | None = None
 
     def __init__(self, level: float = 0.9) -> None:
-        self.level = as_positive(level, "level")
-        if self.level >= 1:
-            raise ValueError(f"level must be a coverage between 0 and 1, like 0.9, not {level}")
+        self.level = as_level(level)
 
     def _quantile(self, scores: Tensor) -> Tensor:
         level = Fraction(str(self.level))  # as typed: in floats, 100 * 0.55 exceeds 55

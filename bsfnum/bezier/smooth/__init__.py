@@ -1,0 +1,1 @@
+"""Self-tuning fits: Gaussian processes, averaged, and written in the Bernstein basis."""

@@ -1,0 +1,188 @@
+"""Prior covariances, each of variance about one.
+
+They act on *sites*: a point's coordinates on one cell, or its sparse basis row on glued cells.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+import scipy.sparse
+import torch
+from scipy.sparse.linalg import splu
+from scipy.spatial.distance import cdist
+
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier.basis import sparse_design
+from bsfnum.bezier.constraints import QuadraticPenalty
+from bsfnum.bezier.space import BezierSpace
+
+Sites = Any
+# Overwrites squared distances with correlations. If asked, gives their derivatives too.
+Profile = Callable[[Floats, bool], Floats | None]
+
+_BLOCK = 1 << 14  # values that stay in cache through a profile's passes
+_WARP_OFFSET = 0.02
+
+
+def as_sites(space: BezierSpace, points: Floats, cells: Ints) -> Sites:
+    return points if space.mesh is None else sparse_design(space, points, cells)
+
+
+def blocks(rows: int, width: int, values: int = 1 << 20) -> list[slice]:
+    """Cut `rows` rows into slices of about that many values."""
+    step = max(1, values // max(width, 1))
+    return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+
+
+class Prior(Protocol):
+    def between(self, a: Sites, b: Sites) -> Floats:
+        """Give the (a, b) covariances."""
+
+    def variance(self, a: Sites) -> Floats: ...
+
+
+def _decay(x: Floats) -> Floats:
+    """Give exp(-x), cut off before it is slow to use. Torch's exp is vectorised everywhere."""
+    return torch.from_numpy(x).neg().clamp_(min=-60).exp_().numpy()
+
+
+def gaussian(q: Floats, slope: bool) -> Floats | None:
+    q[:] = _decay(0.5 * q)
+    return -0.5 * q if slope else None
+
+
+def rational_quadratic(q: Floats, slope: bool) -> Floats | None:
+    base = 4 / (4 + q)
+    np.square(base, out=q)
+    return -0.5 * q * base if slope else None
+
+
+def matern52(q: Floats, slope: bool) -> Floats | None:
+    r = np.sqrt(5 * q)
+    decay = _decay(r)
+    r += 1
+    q *= 5 / 3
+    q += r
+    q *= decay
+    return -5 / 6 * r * decay if slope else None
+
+
+def matern32(q: Floats, slope: bool) -> Floats | None:
+    r = np.sqrt(3 * q)
+    decay = _decay(r)
+    np.multiply(r + 1, decay, out=q)
+    return -1.5 * decay if slope else None
+
+
+# For each profile, the length that does the work of a Matérn-5/2 length of one.
+LENGTHS: dict[Profile, float] = {
+    matern52: 1.0,
+    gaussian: 0.5,
+    rational_quadratic: 0.6,
+    matern32: 1.6,
+}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Coordinates in which some points have mean zero and mean squared norm one.
+
+    Warping takes square roots first, which suits a response to small amounts of a part.
+    """
+
+    centre: Floats
+    scales: Floats
+    warped: bool = False
+
+    @classmethod
+    def around(cls, points: Floats, warped: bool = False) -> "Frame":
+        rows = cls(np.zeros(1), np.ones(1), warped)(points)
+        spreads = rows.std(axis=0)
+        widest = spreads.max() if spreads.max() > 1e-9 else 1.0
+        # Parts share one scale, except those that vary far less than the others.
+        scales = np.where(spreads > 1e-6 * widest, np.minimum(3 * spreads, widest), widest)
+        return cls(rows.mean(axis=0), scales * (np.linalg.norm(spreads / scales) or 1.0), warped)
+
+    def __call__(self, points: Floats) -> Floats:
+        rows = np.sqrt(points + _WARP_OFFSET) if self.warped else points
+        return (rows - self.centre) / self.scales
+
+
+@dataclass(frozen=True)
+class Radial:
+    """A profile of the distance between `frame(points) @ metric`."""
+
+    profile: Profile
+    frame: Frame
+    metric: Floats
+
+    def between(self, a: Sites, b: Sites) -> Floats:
+        values: Floats = cdist(
+            self.frame(a) @ self.metric, self.frame(b) @ self.metric, "sqeuclidean"
+        )
+        for part in blocks(len(a), len(b), _BLOCK):
+            self.profile(values[part], False)
+        return values
+
+    def variance(self, a: Sites) -> Floats:
+        return np.ones(len(a))
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """Polynomials of a total degree, whose higher terms are smaller."""
+
+    degree: int
+    frame: Frame
+
+    def between(self, a: Sites, b: Sites) -> Floats:
+        return self._raised(self.frame(a) @ self.frame(b).T)
+
+    def variance(self, a: Sites) -> Floats:
+        return self._raised(np.square(self.frame(a)).sum(axis=1))
+
+    def _raised(self, products: Floats) -> Floats:
+        values = base = (3 + products) / 4
+        for _ in range(1, self.degree):
+            values = values * base
+        return values
+
+
+@dataclass(frozen=True)
+class Net:
+    """Control points with precision (L + shift)**order, for the control net's Laplacian L.
+
+    Order one is the smoothness penalty of `QuadraticPenalty`; higher ones penalise bending. The
+    shift is `decay / controls`, so that `decay` means about the same on any mesh.
+    """
+
+    space: BezierSpace
+    order: int
+    decay: float
+
+    @cached_property
+    def _solve(self) -> Callable[[Floats], Floats]:
+        size = self.space.n_controls
+        edges = QuadraticPenalty(smoothness=1).smoothness_rows(self.space)
+        matrix = edges.T @ edges * (size / self.decay) + scipy.sparse.eye_array(size)
+        solve: Callable[[Floats], Floats] = splu(matrix.tocsc(), "MMD_AT_PLUS_A").solve
+        return solve
+
+    def _spread(self, sites: Sites) -> Floats:
+        """Give the (controls, sites) covariances. The constant has variance one."""
+        columns: Floats = sites.toarray().T * self.space.n_controls
+        for _ in range(self.order):
+            columns = self._solve(columns)
+        return columns
+
+    def between(self, a: Sites, b: Sites) -> Floats:
+        if a.shape[0] < b.shape[0]:
+            return self.between(b, a).T
+        return np.hstack([a @ self._spread(b[part]) for part in blocks(*b.shape)])
+
+    def variance(self, a: Sites) -> Floats:
+        parts = (a[part] for part in blocks(*a.shape))
+        return np.concatenate([part.multiply(self._spread(part).T).sum(axis=1) for part in parts])
