@@ -7,6 +7,7 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import ConvergenceError, ConvergenceWarning, FitResult
 from bsfnum.bezier.smooth.posterior import SmoothFitResult, SmoothPosterior, fit_smooth
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.campaign import Campaign, Mixture
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.points import Points, Samples, Selection
 
@@ -15,11 +16,13 @@ __version__ = "0.1.0"
 __all__ = [
     "BezierModel",
     "BezierSpace",
+    "Campaign",
     "ConvergenceError",
     "ConvergenceWarning",
     "Ensemble",
     "FitResult",
     "FixedControls",
+    "Mixture",
     "Points",
     "QuadraticPenalty",
     "Samples",

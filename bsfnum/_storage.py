@@ -55,13 +55,20 @@ def write_archive(path: PathLike, members: Mapping[str, Any]) -> None:
 @contextmanager
 def reading(path: PathLike, kind: str) -> Iterator[IO[bytes]]:
     """Give an open file. Any failure to read or interpret it raises RuntimeError."""
-    with Path(path).open("rb") as file:
-        try:
-            yield file
-        # Damaged bytes surface as many types, from zipfile, zlib, json, NumPy and torch.
-        except Exception as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise RuntimeError(f"{path} is damaged, or is not {kind}: {cause}") from error
+    with Path(path).open("rb") as file, interpreting(path, kind):
+        yield file
+
+
+@contextmanager
+def interpreting(path: PathLike, kind: str) -> Iterator[None]:
+    """Turn any failure to make sense of an existing file into a RuntimeError."""
+    Path(path).stat()
+    try:
+        yield
+    # Damaged bytes surface as many types, from zipfile, zlib, json, SQLite, NumPy and torch.
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise RuntimeError(f"{path} is damaged, or is not {kind}: {cause}") from error
 
 
 def require_version(stored: Mapping[str, Any], version: int) -> None:

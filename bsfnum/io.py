@@ -21,17 +21,12 @@ def save_model(path: PathLike, model: BezierModel | Ensemble) -> None:
             f"{type(model).__name__} is not; pass a fit's .model, or save a network's state_dict"
         )
     members = list(model.models) if isinstance(model, Ensemble) else [model]
-    space = model.space
     header: dict[str, Any] = {
         "version": FORMAT_VERSION,
         "kind": "ensemble" if isinstance(model, Ensemble) else "model",
         "members": len(members),
-        "degree": space.degree,
+        **model.space.description(),
     }
-    if space.mesh is None:
-        header["dimensions"] = space.shapes[0].dimensions
-    else:
-        header["cells"] = [space.vertices(cell) for cell in range(space.n_given)]
     archive: dict[str, Any] = {"bsfnum.json": header}
     for number, member in enumerate(members):
         coefficients = as_floats(member.coefficients, "coefficients")
@@ -55,10 +50,7 @@ def load_model(path: PathLike) -> BezierModel | Ensemble:
             return _from_pytorch_bsf(archive["model.json"], archive["coefficients.npy"])
         header = archive["bsfnum.json"]
         require_version(header, FORMAT_VERSION)
-        if "cells" in header:
-            space = BezierSpace.glued(header["cells"], header["degree"])
-        else:
-            space = BezierSpace.simploid(header["dimensions"], header["degree"])
+        space = BezierSpace.from_description(header)
         names = (f"coefficients/{number}.npy" for number in range(header["members"]))
         models = [BezierModel(space, archive[name]) for name in names]
         if header["kind"] == "ensemble":

@@ -16,24 +16,28 @@ from bsfnum._kernels.disagreement import Fetch
 from bsfnum._kernels.runtime import Ints
 from bsfnum.active_learning import _device
 from bsfnum.core.ensemble import Ensemble
-from bsfnum.points import Points, Selection
+from bsfnum.points import Points, Selection, unpack
 
 _NETWORK_BATCH = 1024
+_DISTANCE_VALUES = 1 << 20
 
 
-def query_by_committee(committee: Ensemble, candidates: Any, n: int = 1) -> Selection:
+def query_by_committee(
+    committee: Ensemble, candidates: Any, n: int = 1, *, diverse: bool = False
+) -> Selection:
     """Choose the n candidates with the largest disagreement, largest first.
 
     Disagreement is the population variance across members, averaged over outputs. The picks are
-    the exact ranking of `committee.members(candidates)`, and ties go to the earliest row. There
-    is no diversity term, so a batch may cluster.
+    the exact ranking of `committee.members(candidates)`, and ties go to the earliest row. Such a
+    batch may cluster. With `diverse`, each pick instead maximises, in floating point, the
+    disagreement times the squared distance to the nearest earlier pick in its cell.
 
     A neural committee predicts in batches, and the picks exactly rank the predictions so made.
     Its candidates may be images or tokens, which the selection holds as flat rows.
     """
     require_type(committee, Ensemble, "committee")
     if not committee.is_bezier:
-        return _query_networks(committee, candidates, n)
+        return _query_networks(committee, candidates, n, diverse)
     parameters, cell_ids = committee.space.unpack(candidates, "candidates")
     n = as_batch_size(n, len(parameters))
     committee.space.validate_rows(parameters, cell_ids, "candidates")
@@ -53,7 +57,9 @@ def query_by_committee(committee: Ensemble, candidates: Any, n: int = 1) -> Sele
         chosen = _gather(parameters, 0, rows), _gather(cell_ids, 0, rows)
         return bernstein.predict(tables, *chosen, coefficients, threads=1)
 
-    rows = _top_rows(scores, n, fetch, len(stack), stack.shape[2])
+    rows = _top_rows(scores, 1 if diverse else n, fetch, len(stack), stack.shape[2])
+    if diverse:
+        rows = _spread_out(int(rows), scores, parameters, cell_ids, n)
     return Selection(parameters[rows], cell_ids[rows], rows)
 
 
@@ -113,7 +119,7 @@ def streamed_indices(batches: Iterable[Tensor], n: int) -> Tensor:
     return merge() if seen > merged else leaders
 
 
-def _query_networks(committee: Ensemble, candidates: Any, n: int) -> Selection:
+def _query_networks(committee: Ensemble, candidates: Any, n: int, diverse: bool) -> Selection:
     data: Any = candidates.parameters if isinstance(candidates, Points) else candidates
     data = data if isinstance(data, Tensor) else np.asarray(data)
     n, pool = as_batch_size(n, len(data)), as_floats(data[:0], "candidates")
@@ -126,11 +132,46 @@ def _query_networks(committee: Ensemble, candidates: Any, n: int) -> Selection:
     with torch.no_grad():
         batches = torch.arange(len(data), device="cpu").split(_NETWORK_BATCH)
         outputs = (checked_predictions(committee, take(b), b).to(pool.device) for b in batches)
-        rows = streamed_indices(outputs, n)
+        if diverse:
+            arrays, threads = (to_numpy(b.flatten(2)) for b in outputs), torch.get_num_threads()
+            scores = np.concatenate([disagreement.array_scores(each, threads) for each in arrays])
+            _warn_if_alone(committee.num_members, stacklevel=4)
+            flat = as_floats(data, "candidates").reshape(len(data), -1)
+            located = unpack(candidates if isinstance(candidates, Points) else flat, "candidates")
+            rows = _spread_out(int(scores.argmax()), torch.from_numpy(scores), *located, n)
+        else:
+            rows = streamed_indices(outputs, n)
     picks = take(rows)
     if isinstance(picks, Points):
         return Selection(picks.parameters, picks.cell_ids, rows)
     return Selection(picks.reshape(n, -1), None, rows)
+
+
+def _spread_out(first: int, scores: Tensor, points: Tensor, cells: Tensor, n: int) -> Tensor:
+    """Follow one pick with those of the largest standard deviation times distance."""
+    points, tiny = points.detach(), 1e-150
+    # A score is the root of a standard deviation. Where members agree, distance alone decides.
+    deviations = (scores / (scores.max().item() or 1.0)).square().clamp(min=tiny).to(points.device)
+    low, high = torch.aminmax(points, dim=0)
+    diameter = math.hypot(*(high.double() - low.double()).tolist()) or 1.0
+    nearest, picks = torch.ones_like(deviations), [first]
+    step = max(1, _DISTANCE_VALUES // points.shape[1])
+    while len(picks) < n:
+        last = picks[-1]
+        for rows, ids, least in zip(
+            *(x.split(step) for x in (points, cells, nearest)), strict=True
+        ):
+            distances = ((rows.double() - points[last]) / diameter).norm(dim=1)
+            torch.minimum(least, distances.where(ids == cells[last], 1.0), out=least)
+        nearest[last] = -1
+        picks.append(int((deviations * nearest).argmax()))
+    return torch.tensor(picks, device=points.device)
+
+
+def _warn_if_alone(members: int, stacklevel: int) -> None:
+    if members == 1:
+        message = "a committee of one member never disagrees, so every score ties"
+        warnings.warn(message, UserWarning, stacklevel=stacklevel)
 
 
 def _not_finite(row: int) -> ValueError:
@@ -149,9 +190,7 @@ def _top_rows(scores: Tensor, n: int, fetch: Fetch, members: int, outputs: int) 
     nth = scores.topk(n, sorted=False).values.min().item()  # topk ranks NaN first
     if math.isnan(nth):
         raise _not_finite(first_row(scores.isnan()))
-    if members == 1:
-        message = "a committee of one member never disagrees, so the earliest rows are chosen"
-        warnings.warn(message, UserWarning, stacklevel=3)
+    _warn_if_alone(members, stacklevel=4)
     if nth > 0:
         rows = (scores >= disagreement.lowest_contender(nth, members, outputs)).nonzero()[:, 0]
     else:  # a score of zero is exact, so the earliest such rows fill the batch

@@ -1,6 +1,6 @@
 """The domain and polynomial degree of a Bézier model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -59,6 +59,18 @@ class BezierSpace:
             degree: At least 1. One for each factor is allowed where shared edges agree.
         """
         return cls(*glue(cells, degree))
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> "BezierSpace":
+        if "cells" in description:
+            return cls.glued(description["cells"], description["degree"])
+        return cls.simploid(description["dimensions"], description["degree"])
+
+    def description(self) -> dict[str, Any]:
+        """Give the space as JSON values, which `from_description` reads."""
+        if self.mesh is None:
+            return {"degree": self.degree, "dimensions": self.shapes[0].dimensions}
+        return {"degree": self.degree, "cells": [*map(self.vertices, range(self.n_given))]}
 
     def with_degree(self, degree: int | Sequence[int]) -> "BezierSpace":
         """Make the space of another degree on the same cells, with the same cell IDs."""

@@ -21,6 +21,7 @@ from bsfnum.sampling import sample
 
 Model = BezierModel | Ensemble
 _TRIANGLE = np.array([[0, 0], [1, 0], [0.5, 3**0.5 / 2]])
+OBSERVED = {"s": 18, "color": "white", "edgecolor": "black", "zorder": 3, "label": "observations"}
 _QUERY = "queries"
 _QUERY_STYLES = [("^", "C3"), ("s", "C1"), ("D", "C4"), ("v", "C9")]
 _SURFACE_POINTS = 20_000
@@ -81,7 +82,7 @@ def plot_ternary(
     if quantity == "disagreement" and committee.num_members < 2:
         raise ValueError("disagreement needs an Ensemble of at least two members")
     _require_labels(labels, 3)
-    rows, triangles = _tessellate(committee.space.shapes[0], as_count(resolution, "resolution"))
+    rows, triangles = tessellate(committee.space.shapes[0], as_count(resolution, "resolution"))
     members = to_numpy(committee.members(rows))
     if quantity == "prediction":
         values, colours = members.mean(axis=0)[:, output or 0], "viridis"
@@ -91,25 +92,40 @@ def plot_ternary(
             variances.mean(axis=1) if output is None else variances[:, output],
             "Blues",
         )
+    marks = [] if samples is None else [(_observed(committee, samples)[0], OBSERVED)]
+    marks += _queries(committee, queries)
+    return mark_triangle(
+        draw_triangle(ax, rows, triangles, values, quantity, labels, colours), marks
+    )
+
+
+def draw_triangle(
+    ax: Axes | None,
+    rows: Floats,
+    triangles: Ints,
+    values: Floats,
+    title: str,
+    labels: Sequence[str],
+    colours: str,
+) -> Axes:
+    """Colour a mesh of barycentric rows, and add the outline, corner labels and colour bar."""
     ax = ax or plt.subplots(layout="constrained")[1]
     x, y = (rows @ _TRIANGLE).T
     image = ax.tripcolor(Triangulation(x, y, triangles), values, shading="gouraud", cmap=colours)
-    ax.figure.colorbar(image, ax=ax, label=quantity, shrink=0.8)
+    ax.figure.colorbar(image, ax=ax, shrink=0.8).set_label(title, parse_math=False)
     ax.fill(*_TRIANGLE.T, fill=False, linewidth=0.8)
+    where: dict[str, Any] = {"textcoords": "offset points", "ha": "center"}
     for corner, label, shift in zip(_TRIANGLE, labels, (-14, -14, 8), strict=True):
-        where: dict[str, Any] = {
-            "xytext": (0, shift),
-            "textcoords": "offset points",
-            "ha": "center",
-        }
-        ax.annotate(str(label), corner, parse_math=False, **where)
-    if samples is not None:
-        x, y = (_observed(committee, samples)[0] @ _TRIANGLE).T
-        ax.scatter(x, y, s=18, color="white", edgecolor="black", zorder=3, label="observations")
-    for rows, style in _queries(committee, queries):
-        ax.scatter(*(rows @ _TRIANGLE).T, **style)
+        ax.annotate(str(label), corner, xytext=(0, shift), parse_math=False, **where)
     ax.set(aspect="equal", xlim=(-0.06, 1.06), ylim=(-0.08, 0.95))
     ax.set_axis_off()
+    return ax
+
+
+def mark_triangle(ax: Axes, marks: Sequence[tuple[Floats, dict[str, Any]]]) -> Axes:
+    """Add groups of barycentric rows, each in its style, and their legend."""
+    for rows, style in marks:
+        ax.scatter(*(rows @ _TRIANGLE).T, **style)
     _legend(ax, loc="upper left")
     return ax
 
@@ -171,7 +187,7 @@ def _draw_image(view: Any, committee: Ensemble, axes: list[int], resolution: int
         return
     steps = min(resolution, max(2, int((_SURFACE_POINTS / len(space.main_cells)) ** 0.5)))
     for shape, cells in space.by_shape(space.main_cells):
-        rows, pieces = _tessellate(shape, steps)
+        rows, pieces = tessellate(shape, steps)
         values = to_numpy(committee(space.repeat(rows, cells)))[:, axes]
         values = values.reshape(len(cells), len(rows), len(axes))
         corners = values[:, pieces].reshape(-1, pieces.shape[1], len(axes))
@@ -192,7 +208,7 @@ def _draw_lines(view: Any, segments: Floats, **style: Any) -> None:
         view.add_collection(LineCollection(list(segments), **style))
 
 
-def _tessellate(shape: Shape, steps: int) -> tuple[Floats, Ints]:
+def tessellate(shape: Shape, steps: int) -> tuple[Floats, Ints]:
     """Give the lattice of a cell of dimension two or less, and its segments or triangles."""
     indices = lattice(shape.dimensions, [steps] * len(shape.dimensions))
     if sum(shape.dimensions) < 2:

@@ -85,7 +85,9 @@ def fit_blends(problem: Problem, region: Floats | None = None) -> list[Blend]:
     )
     size, outputs = len(places), problem.values.shape[1]
     if size < 2:
-        raise ValueError("samples needs two or more distinct points to tell how the response varies")
+        raise ValueError(
+            "samples needs two or more distinct points to tell how the response varies"
+        )
     cure = "for that many, select_degree and fit do as well and are faster"
     if size > MAX_POINTS:
         raise ValueError(f"samples has {size:,} distinct points, above {MAX_POINTS:,}; {cure}")
@@ -143,7 +145,9 @@ def _merged(sites: Sites, groups: Ints, values: Floats, weights: Floats) -> Obse
     return Observations(sites, means, totals, scatter * (repeats > 0), repeats)
 
 
-def _weighed(scored: Sequence[Scored], data: Observations, most: int) -> tuple[list[Setting], Floats]:
+def _weighed(
+    scored: Sequence[Scored], data: Observations, most: int
+) -> tuple[list[Setting], Floats]:
     """Keep the few settings that carry the weight. `scored` starts with the best."""
     settings = [setting for loss, setting in scored if loss <= scored[0][0] + _HOPELESS]
     losses = np.array([Process(setting, data).loss for setting in settings])

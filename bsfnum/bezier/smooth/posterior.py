@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 import scipy.special
 import torch
 from torch import Tensor
@@ -16,8 +15,8 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.problem import Problem
 from bsfnum.bezier.results import FitDiagnostics, FitResult, MatrixDiagnostics
 from bsfnum.bezier.smooth.blend import Blend, fit_blends
-from bsfnum.bezier.smooth.priors import Sites, as_sites
-from bsfnum.bezier.smooth.projection import project, require_projectable
+from bsfnum.bezier.smooth.priors import Sites, as_sites, control_sites
+from bsfnum.bezier.smooth.projection import project, smooth_space
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Points, Samples
 
@@ -130,9 +129,7 @@ def default_space(
         if cell_ids.any():
             raise ValueError(f"{name} lies in several cells; pass their BezierSpace as space=")
         space = BezierSpace.simplex(parameters.shape[1] - 1, degree=1)
-    require_type(space, BezierSpace, "space")
-    require_projectable(space)
-    return space
+    return smooth_space(space)
 
 
 def smooth_result(
@@ -144,8 +141,8 @@ def smooth_result(
         projection, coefficients = project(space.shapes[0].dimensions, blends, region)
         space = projection.space
         posterior = SmoothPosterior(space, blends, coefficients, projection.nodes, projection)
-    else:  # the prior is on the control points, whose sites are the unit rows
-        controls = scipy.sparse.eye_array(space.n_controls, format="csr")
+    else:
+        controls = control_sites(space)
         coefficients = np.column_stack([blend.mean(controls) for blend in blends])
         posterior = SmoothPosterior(space, blends, coefficients, controls, np.asarray)
     model = posterior._in_units(coefficients)

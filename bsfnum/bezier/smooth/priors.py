@@ -23,12 +23,20 @@ Sites = Any
 # Overwrites squared distances with correlations. If asked, gives their derivatives too.
 Profile = Callable[[Floats, bool], Floats | None]
 
+USUAL_LENGTH = 1.5  # in a frame's units: about 0.6 on a whole simplex
+USUAL_NOISE = 1e-4
+MEAN_VARIANCE = 1.0  # stands for the unknown mean when planning, as a flat prior needs data
 _BLOCK = 1 << 14  # values that stay in cache through a profile's passes
 _WARP_OFFSET = 0.02
 
 
 def as_sites(space: BezierSpace, points: Floats, cells: Ints) -> Sites:
     return points if space.mesh is None else sparse_design(space, points, cells)
+
+
+def control_sites(space: BezierSpace) -> Sites:
+    """Give the sites of a glued space whose values are its control points."""
+    return scipy.sparse.eye_array(space.n_controls, format="csr")
 
 
 def blocks(rows: int, width: int, values: int = 1 << 20) -> list[slice]:
@@ -186,3 +194,10 @@ class Net:
     def variance(self, a: Sites) -> Floats:
         parts = (a[part] for part in blocks(*a.shape))
         return np.concatenate([part.multiply(self._spread(part).T).sum(axis=1) for part in parts])
+
+
+def usual_prior(space: BezierSpace, region: Floats) -> Prior:
+    """Give the prior to plan with when there are no responses to tune one on."""
+    if space.mesh is not None:
+        return Net(space, order=2, decay=20.0)
+    return Radial(matern52, Frame.around(region), np.eye(space.width) / USUAL_LENGTH)

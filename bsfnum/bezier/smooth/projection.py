@@ -11,7 +11,7 @@ import scipy.linalg
 import scipy.special
 import torch
 
-from bsfnum._inputs import to_numpy
+from bsfnum._inputs import require_type, to_numpy
 from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats
 from bsfnum.bezier.basis import design
@@ -80,7 +80,9 @@ class Projector:
 
     def solve(self, columns: Floats, transposed: bool = False) -> Floats:
         return np.asarray(
-            scipy.linalg.solve_triangular(self.triangle, columns, int(transposed), False, False, False)
+            scipy.linalg.solve_triangular(
+                self.triangle, columns, int(transposed), False, False, False
+            )
         )
 
     def evaluate(self, points: Floats, coefficients: Floats) -> Floats:
@@ -194,9 +196,11 @@ def project(
     return projector, coefficients
 
 
-def require_projectable(space: BezierSpace) -> None:
+def smooth_space(space: BezierSpace) -> BezierSpace:
     """Refuse at once a domain that has no room to vary, or too much."""
+    require_type(space, BezierSpace, "space")
     if not any(any(shape.dimensions) for shape in space.shapes):
         raise ValueError(f"{space} is a single point; a domain needs two or more coordinates")
     if space.mesh is None:
         degrees_within(space.shapes[0].dimensions, 0, 1)
+    return space

@@ -9,12 +9,20 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.spatial.distance import cdist
 
 from bsfnum._kernels.runtime import Floats
-from bsfnum.bezier.smooth.priors import LENGTHS, Frame, Polynomial, Prior, Profile, Radial, matern52
+from bsfnum.bezier.smooth.priors import (
+    LENGTHS,
+    USUAL_LENGTH,
+    Frame,
+    Polynomial,
+    Prior,
+    Profile,
+    Radial,
+    matern52,
+)
 from bsfnum.bezier.smooth.process import Factored, Observations, Setting, jitter
 
 Scored = tuple[float, Setting]  # a negative log posterior, and its setting
 
-USUAL_LENGTH = 1.5  # in a frame's units: 0.6 on a whole triangle
 _LENGTH_SD, _STRETCH_SD, _SHEAR_SD = 1.5, 0.5, 0.2  # of the priors on a metric
 _NOISE_STEP = 3  # the log noise ratio is searched in these units, as it matters less than a length
 _MOST_NOISE = 20.0
@@ -61,7 +69,9 @@ class _Search:
         # A metric has fewer free directions than deviates, and each costs about one unit of loss.
         free = 0 if not extra else width - 1 if extra == width else math.comb(width, 2) - 1
         prior = Radial(self.profile, self.frame, self.metric(numbers)[0])
-        return Setting(prior, math.exp(_NOISE_STEP * numbers[1]), 2 + free, _cost(numbers)[0] + free)
+        return Setting(
+            prior, math.exp(_NOISE_STEP * numbers[1]), 2 + free, _cost(numbers)[0] + free
+        )
 
     def loss(self, numbers: Floats, rows: Floats) -> tuple[float, Floats]:
         """Give the loss and its gradient, which is tr((P - Py yᵀP / scale) dA) / 2."""
@@ -103,7 +113,9 @@ class _Search:
 
 def _cost(numbers: Floats) -> tuple[float, Floats]:
     """Give the negative log prior of a search's numbers, and its gradient."""
-    deviates = np.concatenate([[(numbers[0] - math.log(USUAL_LENGTH)) / _LENGTH_SD, 0], numbers[2:]])
+    deviates = np.concatenate(
+        [[(numbers[0] - math.log(USUAL_LENGTH)) / _LENGTH_SD, 0], numbers[2:]]
+    )
     cost = float(deviates @ deviates) / 2
     deviates[0] /= _LENGTH_SD
     return cost, deviates

@@ -1,0 +1,247 @@
+"""Optimal designs, which need no responses: only where the observations are.
+
+The covariance of the control points is kept as a root, S = F Fᵀ, and the pool streams through the
+Bernstein kernel, so a pick costs one evaluation of a model on the pool.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import torch
+
+from bsfnum._inputs import as_batch_size, require_memory, require_type, to_numpy
+from bsfnum._kernels import bernstein
+from bsfnum._kernels.runtime import Floats, doubles
+from bsfnum.bezier.basis import design, gram
+from bsfnum.bezier.shape import Shape
+from bsfnum.bezier.smooth.posterior import default_space
+from bsfnum.bezier.smooth.priors import (
+    MEAN_VARIANCE,
+    USUAL_NOISE,
+    blocks,
+    control_sites,
+    usual_prior,
+)
+from bsfnum.bezier.smooth.projection import Projector, degrees_within, dirichlet_nodes
+from bsfnum.bezier.space import BezierSpace
+from bsfnum.points import Samples, Selection, unpack
+
+_MAX_CONTROLS = 5000
+_TIE = 1e-9  # scores this close, relatively, are equal but for rounding
+_VAGUE = 1e4  # a prior deviation so wide that it only matters while controls are undetermined
+_SWEEPS = 20
+
+
+def query_by_variance_reduction(
+    candidates: Any,
+    observed: Any,
+    n: int = 1,
+    space: BezierSpace | None = None,
+    *,
+    region: Any = None,
+) -> Selection:
+    """Choose n candidates in turn, each lowering the mean posterior variance the most.
+
+    A candidate with basis row b scores bᵀSMSb / (λ + bᵀSb), where S is the control points'
+    covariance given the observations and earlier picks, and M is the mean of b bᵀ (Cohn 1996).
+    The prior is fixed: Matérn-5/2 with length 0.6 on a whole simplex, and λ = 1e-4.
+
+    Args:
+        candidates: `Points`, or plain rows.
+        observed: Likewise, or `Samples`, whose weights count. It may be empty or None.
+        n: How many to choose.
+        space: The domain, as for `fit_smooth`.
+        region: Points to average over instead of the whole domain, such as the candidates.
+    """
+    space = default_space(*unpack(candidates, "candidates"), space, "candidates")
+    pool = _Rows(space, candidates, "candidates")
+    n, known = as_batch_size(n, len(pool.points)), _Rows(space, observed, "observed")
+    within = None if region is None else _Rows(space, region, "region")
+    if within is not None and not within.weights.any():
+        raise ValueError("region is empty; leave it out to average over the whole domain")
+    space, root, moments = _prior(space)
+    if within is not None:
+        moments = sum(rows.T @ rows for rows in within.features(space, root))
+    # In the prior's own coordinates the covariance is state @ state.T, and M is `moments`.
+    state = _conditioned(known.features(space, root / math.sqrt(USUAL_NOISE)), len(root.T), 1)
+    picks: list[int] = []
+    gains, fresh = np.zeros(1), math.inf
+    while len(picks) < n:
+        if gains.max() < 1e-6 * fresh:  # the updates subtract, and have lost six digits
+            variances, gains = pool.quadratic(space, root @ state, state.T @ moments @ state)
+            gains[picks] = -math.inf
+            fresh = gains.max()
+        picks.append(best := _earliest_best(gains / (USUAL_NOISE + variances.clip(min=0))))
+        state, step = _observe(state, pool.basis(space, best) @ root, USUAL_NOISE)
+        pulled = moments @ step
+        both = root @ np.column_stack([step, state @ (state.T @ pulled)])
+        shift, cross = pool.evaluate(space, both)
+        variances -= shift**2
+        gains -= shift * (2 * cross + shift * (step @ pulled))
+        gains[best] = -math.inf
+    return pool.select(picks)
+
+
+def query_d_optimal(candidates: Any, observed: Any, n: int, space: BezierSpace) -> Selection:
+    """Choose n candidates that maximise det(XᵀX), for the design X of a space of known degree.
+
+    X holds the observations and the picks. Greedy picks are improved by exchanges (Fedorov 1972)
+    until none helps, so the result is a local optimum, and its order is no ranking. While X is too
+    short to determine the control points, each pick determines one more.
+    """
+    require_type(space, BezierSpace, "space")
+    pool, known = _Rows(space, candidates, "candidates"), _Rows(space, observed, "observed")
+    n, size = as_batch_size(n, len(pool.points)), _checked_size(space)
+    # The optimum is the same in any basis, and one that is orthonormal on the rows rounds least.
+    triangle = _triangle(chain(pool.features(space), known.features(space)), np.empty((0, size)))
+    _, singular, vt = scipy.linalg.svd(triangle, full_matrices=False)
+    seen = singular > 1e-13 * singular[0]
+    root = vt[seen].T / singular[seen] * math.sqrt(len(pool.points))
+    start = root @ _conditioned(known.features(space, root), len(root.T), 1 / _VAGUE)
+    picks: list[int] = []
+    state, variances = start, pool.quadratic(space, start)[0]
+    for _ in range(n):
+        picks.append(best := _earliest_best(variances))
+        state, step = _observe(state, pool.basis(space, best), 1.0)
+        variances -= pool.evaluate(space, step[:, None])[0] ** 2
+        variances[best] = -math.inf
+    for _ in range(_SWEEPS):
+        state = start @ _conditioned([pool.basis(space, picks) @ start], len(start.T), 1)
+        if not _exchange(space, pool, state, picks):
+            break
+    return pool.select(picks)
+
+
+def _exchange(space: BezierSpace, pool: "_Rows", state: Floats, picks: list[int]) -> bool:
+    """Swap each pick for the candidate that raises the determinant most. Tell if any did."""
+    variances, swapped = pool.quadratic(space, state)[0], False
+    for place, old in enumerate(picks):
+        leverage = pool.basis(space, old) @ state
+        cross = pool.evaluate(space, state @ leverage[:, None])[0]
+        ratios = (1 + variances) * (1 - leverage @ leverage) + cross**2
+        ratios[picks] = 0
+        if ratios[new := _earliest_best(ratios)] > 1 + 1e-6:
+            for row, sign in (new, 1.0), (old, -1.0):
+                state, step = _observe(state, pool.basis(space, row), sign)
+                variances -= sign * pool.evaluate(space, step[:, None])[0] ** 2
+            picks[place], swapped = new, True
+    return swapped
+
+
+class _Rows:
+    """Checked points as arrays, with weights whose median is one."""
+
+    def __init__(self, space: BezierSpace, points: Any, name: str) -> None:
+        empty = points is None or (isinstance(points, list | tuple) and not points)
+        self.given = unpack([], name) if empty else space.unpack(points, name)
+        space.validate_rows(*self.given, name)
+        self.points = doubles(to_numpy(self.given[0])).reshape(-1, space.width)
+        self.cells, self.weights = to_numpy(self.given[1]), np.ones(len(self.points))
+        if isinstance(points, Samples):
+            weights = to_numpy(points.weights)
+            self.weights = weights / np.median(weights[weights > 0]) if weights.any() else weights
+
+    def basis(self, space: BezierSpace, rows: Any) -> Floats:
+        index = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        values = design(space, self.points[index], self.cells[index])
+        return values[0] if isinstance(rows, int) else values
+
+    def features(self, space: BezierSpace, root: Floats | None = None) -> Iterator[Floats]:
+        """Give the weighted basis rows, times `root`, block by block."""
+        for part in blocks(len(self.points), space.n_controls, max(1 << 20, space.n_controls**2)):
+            rows = self.basis(space, part) * np.sqrt(self.weights[part, None])
+            yield rows if root is None else rows @ root
+
+    def quadratic(
+        self, space: BezierSpace, root: Floats, middle: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """Give each row's a · a and a · middle · a, for a = bᵀ root."""
+        plain, weighted = np.zeros((2, len(self.points)))
+        for part in blocks(len(plain), space.n_controls):
+            rows = self.basis(space, part) @ root
+            plain[part] = np.einsum("ij,ij->i", rows, rows)
+            if middle is not None:
+                weighted[part] = np.einsum("ij,ij->i", rows @ middle, rows)
+        return plain, weighted
+
+    def evaluate(self, space: BezierSpace, coefficients: Floats) -> Floats:
+        """Give (columns, rows) values."""
+        threads = torch.get_num_threads()
+        values = bernstein.predict(
+            space.tables, self.points, self.cells, coefficients[None], threads
+        )
+        return np.asarray(values[0].T)
+
+    def select(self, picks: list[int]) -> Selection:
+        parameters, cell_ids = self.given
+        rows = torch.tensor(picks, device=parameters.device)
+        return Selection(parameters[rows], cell_ids[rows], rows)
+
+
+def _checked_size(space: BezierSpace) -> int:
+    size, cure = space.n_controls, "lower the degree, or use farthest_points"
+    if size > _MAX_CONTROLS:
+        raise ValueError(f"{space} has {size:,} control points, above {_MAX_CONTROLS:,}; {cure}")
+    require_memory(10 * size**2, f"a design for {size:,} control points", cure)
+    return size
+
+
+def _prior(space: BezierSpace) -> tuple[BezierSpace, Floats, Floats]:
+    """Give the working space, a root of its prior covariance, and M in that root's coordinates."""
+    if space.mesh is None:
+        return _cell_prior(space.shapes[0].dimensions)
+    _checked_size(space)
+    sites = control_sites(space)
+    root = _root(usual_prior(space, np.empty(0)).between(sites, sites))
+    return space, root, root.T @ gram(space) @ root
+
+
+@functools.lru_cache(maxsize=4)
+def _cell_prior(dimensions: tuple[int, ...]) -> tuple[BezierSpace, Floats, Floats]:
+    shape = Shape(dimensions, degrees_within(dimensions, max(300, 40 * sum(dimensions)), 60))
+    # The Gram matrix squares the size of the control points, so the ridge is a firm one.
+    projector = Projector.build(shape, ridge=1e-4)
+    space, nodes, orthogonal = projector.space, projector.nodes, projector.orthogonal
+    covariance = usual_prior(space, dirichlet_nodes(shape, 1024, 1.0)).between(nodes, nodes)
+    root = projector.solve(_root(orthogonal.T @ (covariance + MEAN_VARIANCE) @ orthogonal))
+    return space, root, root.T @ gram(space) @ root
+
+
+def _root(covariance: Floats) -> Floats:
+    values, vectors = scipy.linalg.eigh(covariance, driver="evd")
+    kept = values > 1e-14 * values[-1]
+    return np.asarray(vectors[:, kept] * np.sqrt(values[kept]))
+
+
+def _triangle(parts: Iterable[Floats], triangle: Floats) -> Floats:
+    for rows in parts:
+        triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+    return triangle
+
+
+def _conditioned(parts: Iterable[Floats], size: int, prior_precision_root: float) -> Floats:
+    """Give a root of the covariance left by unit-noise observations of some rows."""
+    triangle = _triangle(parts, np.eye(size) * prior_precision_root)
+    return np.asarray(scipy.linalg.solve_triangular(triangle, np.eye(size)))
+
+
+def _observe(root: Floats, row: Floats, noise: float) -> tuple[Floats, Floats]:
+    """Give the next root (Potter's update), and the vector whose square leaves the covariance.
+
+    A negative noise takes an observation away, and then that square joins the covariance.
+    """
+    seen = row @ root
+    total = noise + seen @ seen
+    direction = root @ seen
+    root = root - np.outer(direction / (total * (1 + math.sqrt(noise / total))), seen)
+    return root, direction / math.sqrt(abs(total))
+
+
+def _earliest_best(scores: Floats) -> int:
+    best = scores.max()
+    return int(np.argmax(scores >= best - _TIE * abs(best)))
