@@ -4,21 +4,18 @@ Needs the `peers` extra. Each figure is the best of several calls, and answers t
 randomness are compared before it is printed.
 """
 
+from timing import best_time  # isort: skip
+
 import argparse
 import importlib
-import os
 import platform
-import time
 from functools import partial
 from types import SimpleNamespace
 
-for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ[variable] = "1"  # BLAS reads these when it loads
-
-import numpy as np  # noqa: E402
-import torch  # noqa: E402
-from torch import nn  # noqa: E402
-from torch.utils.data import DataLoader, TensorDataset  # noqa: E402
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
 
 
 def library(name):
@@ -185,16 +182,6 @@ def tied_cases(lib):
         tied = partial(lib.query_by_committee, lib.Ensemble(members), lib.Points(pool), n=16)
         plain = partial(lib.query_by_committee, lib.Ensemble(models), lib.Points(random), n=16)
         yield f"query_by_committee, {name}", tied, plain
-
-
-def best_time(call, seconds):
-    """Warm up, then give the answer and the best time of at least three calls."""
-    answer, times = call(), []
-    while len(times) < 3 or sum(times) < seconds:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return answer, min(times)
 
 
 def report(name, fast, slow, target):

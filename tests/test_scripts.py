@@ -13,12 +13,17 @@ def run(script, *arguments):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def test_the_demo_picks_new_rows_and_its_error_falls():
-    output = run("learn_pareto_set.py")
+def test_the_demo_s_error_falls_and_it_saves_a_picture(tmp_path):
+    output = run("learn_pareto_set.py", "--picture", tmp_path / "picture.png")
     errors = [float(error) for error in re.findall(r"RMSE (\S+)", output)]
     assert len(errors) == 7
-    assert errors[-1] < errors[0] / 2
-    assert len(set(re.findall(r"picked row +(\d+)", output))) == 18
+    assert errors[-1] < errors[0] / 10
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_campaign_beats_both_rivals_on_a_sharp_peak():
+    row = run("benchmark_campaigns.py", "--seeds", 2, "--only", "sharp peak").splitlines()[2]
+    assert max(map(float, row.split("|")[5:7])) < 0.7
 
 
 def test_the_memory_benchmark_reports_both_methods(tmp_path):

@@ -15,6 +15,7 @@ print(time.perf_counter() - start)
 """
 CALLS = {
     "fit": "fit(space, Samples(rows, [0, 1]))",
+    "fit_smooth": "fit_smooth(Samples(rows, [0, 1]))",
     "query_by_committee": "query_by_committee(committee, rows)",
     "farthest_points": "farthest_points(rows, rows)",
 }

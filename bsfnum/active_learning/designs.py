@@ -66,7 +66,8 @@ def query_by_variance_reduction(
         raise ValueError("region is empty; leave it out to average over the whole domain")
     space, root, moments = _prior(space)
     if within is not None:
-        moments = sum(rows.T @ rows for rows in within.features(space, root))
+        triangle = _triangle(within.features(space, root), root[:0])
+        moments = triangle.T @ triangle
     # In the prior's own coordinates the covariance is state @ state.T, and M is `moments`.
     state = _conditioned(known.features(space, root / math.sqrt(USUAL_NOISE)), len(root.T), 1)
     picks: list[int] = []
@@ -220,7 +221,7 @@ def _root(covariance: Floats) -> Floats:
 
 def _triangle(parts: Iterable[Floats], triangle: Floats) -> Floats:
     for rows in parts:
-        triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+        triangle = scipy.linalg.qr(np.vstack([triangle, rows]), mode="raw")[1]
     return triangle
 
 

@@ -16,7 +16,7 @@ from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.smooth.posterior import default_space
 from bsfnum.bezier.smooth.priors import Sites, as_sites
-from bsfnum.bezier.smooth.projection import smooth_space
+from bsfnum.bezier.smooth.projection import REGION_POINTS, smooth_space
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.campaign.journal import Entry
 from bsfnum.campaign.mixture import Mixture
@@ -25,7 +25,6 @@ from bsfnum.points import Points, unpack
 from bsfnum.sampling import sample
 
 SAME = 2e-7  # points this close in every fraction are one experiment, even through float32
-_REGION_POINTS = 800
 
 
 class Places(NamedTuple):
@@ -54,6 +53,9 @@ class Places(NamedTuple):
 
     def take(self, rows: Any) -> "Places":
         return Places(self.points[rows], self.cells[rows])
+
+    def put(self, rows: Any, source: "Places", source_rows: Any) -> None:
+        self.points[rows], self.cells[rows] = source.take(source_rows)
 
     def join(self, *others: "Places") -> "Places":
         return Places(*map(np.concatenate, zip(self, *others, strict=True)))
@@ -170,7 +172,7 @@ class Domain:
         if self.mixture is None or np.ptp(self.mixture.limits, axis=0).min() == 1:
             return None
         whole = Mixture(self.names, self.mixture.bounds, total=self.total)
-        rows = to_numpy(whole.sample(int(min(_REGION_POINTS, whole.size)), seed=0).parameters)
+        rows = to_numpy(whole.sample(int(min(REGION_POINTS, whole.size)), seed=0).parameters)
         # Uniform points seldom come near a corner, so half are pushed out to the boundary.
         centre, (low, high) = rows.mean(axis=0), whole.limits
         offsets = rows[1::2] - centre
@@ -207,6 +209,11 @@ class Domain:
         distances, rows = index.query(self.keys(places), p=np.inf, distance_upper_bound=SAME)
         return np.where(distances <= SAME, rows, -1)
 
+    def listed_near(self, place: Places) -> Ints:
+        """Give the few rows of the catalogue that are nearest to one place."""
+        distances, rows = self._index.query(self.keys(place)[0], k=8, p=np.inf)
+        return np.asarray(rows[distances < np.inf])
+
     @cached_property
     def _index(self) -> KDTree:
         assert self.catalogue is not None
@@ -218,7 +225,8 @@ class Domain:
         if self.catalogue is not None and self.sums is not None:
             rows = self.find(places, self.catalogue)
             totals = np.where(rows < 0, totals, self.sums[rows])
-        return (places.points * totals[:, None]).round(12 - math.floor(math.log10(self.total)))
+        digits = 12 - math.floor(math.log10(self.total))
+        return np.asarray(np.round(places.points * totals[:, None], digits))
 
     def fractions(self, amounts: Floats, cells: Ints, where: Callable[[int], str]) -> Places:
         """Scale rows of amounts, or of fractions, whose sums may be off by rounding.

@@ -43,15 +43,15 @@ def read_sheet(domain: Domain, sheet: Sheet, rows: Ints) -> Given:
     def where(row: int) -> str:
         return sheet.where(rows[row])
 
-    def whole_numbers(name: str, default: int) -> Ints:
+    def whole_numbers(name: str) -> Ints:
         values = sheet.read([name])[rows, 0]
         if (wrong := (values % 1 > 0) | (values < 0) | (values > 2**53)).any():
             raise ValueError(f"{where(wrong.argmax())} has {name} {values[wrong][0]}; correct it")
-        return np.nan_to_num(values, nan=default).astype(np.int64)
+        return np.array(np.nan_to_num(values, nan=-1), np.int64)
 
     amounts = np.nan_to_num(sheet.read(domain.names)[rows])
-    cells = whole_numbers(CELL, -1) if domain.space.n_cells > 1 else np.zeros(len(rows), np.int64)
-    ids = whole_numbers(ID, -1) if sheet.has(ID) else np.full(len(rows), -1)
+    cells = whole_numbers(CELL) if domain.space.n_cells > 1 else np.zeros(len(rows), np.int64)
+    ids = whole_numbers(ID) if sheet.has(ID) else np.full(len(rows), -1)
     return Given(domain.fractions(amounts, cells, where), amounts, ids, where)
 
 
@@ -62,8 +62,8 @@ def identify(domain: Domain, record: Record, given: Given) -> tuple[Places, Ints
     is recorded as it was told.
     """
     places, ids, asked = given.places.join(), given.ids.copy(), record.asked
-    typed = _Typed(domain, given)
-    for row in np.flatnonzero(ids >= 0):
+    typed, listed = _Typed(domain, given), domain.catalogue
+    for row in np.flatnonzero(ids >= 0).tolist():
         named = asked.take(slice(ids[row], ids[row] + 1))
         if not named.size or _gaps(places, row, named).max() > _ASTRAY:
             raise ValueError(
@@ -71,31 +71,31 @@ def identify(domain: Domain, record: Record, given: Given) -> tuple[Places, Ints
                 f"blend under it; correct the row, or clear its {ID} to record it as it is"
             )
         if len(typed.roundings(row, named, _ASTRAY)):
-            places.points[row] = named.points[0]
-    same = domain.find(places, asked)
-    loose = (ids < 0) & (same < 0) & (domain.find(places, record.observed) < 0)
-    if domain.catalogue is not None:
-        loose &= domain.find(places, domain.catalogue) < 0
-    for row in np.flatnonzero(
-        (ids < 0) & (same >= 0) & (places.cells == np.append(asked.cells, 0)[same])
-    ):
-        places.points[row] = asked.points[same[row]]
-    ids = np.where(ids < 0, same, ids)
-    waiting = np.setdiff1d(record.waiting, ids)
-    for row in np.flatnonzero(loose):
-        for among in waiting, np.arange(asked.size):
-            if len(found := among[typed.roundings(row, asked.take(among), _ROUNDING)]) == 1:
-                ids[row], places.points[row] = found[0], asked.points[found[0]]
-                break
-        else:
-            listed = domain.catalogue
-            if listed is not None and len(found := typed.roundings(row, listed, _ROUNDING)):
-                if not np.ptp(listed.points[found], axis=0).any():
-                    places.points[row] = listed.points[found[0]]
+            places.put(row, named, 0)
+    loose = ids < 0
+    for known in filter(None, (asked, record.observed, listed)):
+        same = np.where(loose, domain.find(places, known), -1)
+        rows = np.flatnonzero(same >= 0)
+        places.put(rows, known, same[rows])
+        ids[rows], loose[rows] = same[rows] if known is asked else -1, False
+    waiting, everyone = np.setdiff1d(record.waiting, ids), np.arange(asked.size)
+    for row in np.flatnonzero(loose).tolist():
+        if typed.slack[row].any():
+            for among in waiting, everyone:
+                found = among[typed.roundings(row, asked.take(among), _ROUNDING)]
+                if len(found) == 1:
+                    ids[row] = found[0]
+                    places.put(row, asked, found[0])
+                    break
+            if ids[row] < 0 and listed is not None:
+                near = listed.take(domain.listed_near(places.take([row])))
+                found = typed.roundings(row, near, _ROUNDING)
+                if len(np.unique(near.points[found], axis=0)) == 1:
+                    places.put(row, near, found[0])
                     continue
+        if ids[row] < 0 and len(waiting):
             gaps = (_gaps(places, row, asked.take(waiting)) / (domain.ranges + SAME)).max(axis=1)
-            if gaps.min(initial=1) < _NEAR:
-                ids[row] = waiting[gaps.argmin()]
+            ids[row] = waiting[gaps.argmin()] if gaps.min() < _NEAR else -1
         waiting = waiting[waiting != ids[row]]
     return places, ids
 
@@ -116,8 +116,8 @@ class _Typed:
         sums = given.amounts[0].sum() / given.places.points[0].sum()
         total = min(domain.total, 1.0, key=lambda each: abs(sums - each))
         self.places = Places(given.amounts / total, given.places.cells)
-        for digits in range(8, -3, -1):  # the fewest decimals that show the whole of each column
-            shown = np.isclose(given.amounts.round(digits), given.amounts, rtol=1e-7, atol=0)
+        for digits in range(6, -3, -1):  # the fewest decimals that show the whole of each column
+            shown = np.isclose(given.amounts.round(digits), given.amounts, rtol=1e-7, atol=1e-15)
             self.slack[:, shown.all(axis=0)] = 0.5 * 10.0**-digits / total
 
     def roundings(self, row: int, others: Places, most: float) -> Ints:

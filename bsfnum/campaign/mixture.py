@@ -81,7 +81,7 @@ class Mixture:
 
     @property
     def size(self) -> int | float:
-        """How many blends there are. Without steps that is infinite, unless the limits leave one."""
+        """How many blends there are: without steps, infinitely many or just one."""
         if self._doses is not None:
             return self._doses.size
         return math.inf if np.ptp(self.limits, axis=0).max() > _SLACK else 1
@@ -103,18 +103,18 @@ def _for_each_part(value: Any, names: tuple[str, ...], label: str, shared: bool)
         return [value.get(name) for name in names]
     if shared:
         return [value] * len(names)
-    if not np.iterable(value) or len(value := list(value)) != len(names):
+    if not np.iterable(value) or len(entries := list(value)) != len(names):
         raise ValueError(
             f"{label} must have one entry for each of {len(names)} parts, or be a dict"
         )
-    return value
+    return entries
 
 
 def _as_limits(pair: Any, name: str, total: float) -> tuple[float, float]:
     pair = (None, None) if pair is None else pair
-    if not np.iterable(pair) or len(pair := list(pair)) != 2:
+    if not np.iterable(pair) or len(ends := list(pair)) != 2:
         raise ValueError(f"the bounds of {name!r} must be a pair (low, high), not {pair!r:.80}")
-    filled = [0 if pair[0] is None else pair[0], math.inf if pair[1] is None else pair[1]]
+    filled = [0 if ends[0] is None else ends[0], math.inf if ends[1] is None else ends[1]]
     low, high = to_numpy(as_floats(filled, f"the bounds of {name!r}")).tolist()
     if not 0 <= low <= high:
         raise ValueError(f"the bounds of {name!r} are infeasible: {pair} is not 0 <= low <= high")

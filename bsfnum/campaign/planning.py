@@ -14,6 +14,7 @@ from scipy.linalg import blas
 from scipy.spatial.distance import cdist
 
 from bsfnum._inputs import require_memory
+from bsfnum._kernels.radial import Profile
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.smooth.blend import Blend
 from bsfnum.bezier.smooth.priors import (
@@ -23,7 +24,6 @@ from bsfnum.bezier.smooth.priors import (
     Prior,
     Radial,
     Sites,
-    matern52,
     usual_prior,
 )
 from bsfnum.campaign.domain import Domain, Places
@@ -34,11 +34,11 @@ _CALM_WEIGHT = 0.2  # of a place with no surprise, where the mean surprise adds 
 
 
 def shortlist_size(n: int) -> int:
-    return max(1000, 2 * n)
+    return max(800, 2 * n)
 
 
 def node_count(visited: int) -> int:
-    return min(max(400, 2 * visited), 2000)
+    return min(max(300, 2 * visited), 2000)
 
 
 class _Plan:
@@ -63,8 +63,8 @@ class _Plan:
             blas.dtrsm(1.0, lower, self._between(sites, known).T, lower=True, overwrite_b=True)
             for sites in (pool, nodes)
         )
-        self.cross = self._between(pool, nodes)
-        self.cross -= at_pool.T @ at_nodes
+        cross = self._between(pool, nodes).T
+        self.cross = blas.dgemm(-1, at_nodes, at_pool, 1, cross, trans_a=True, overwrite_c=True).T
         self.variances = self._variances(pool, at_pool)
         # Each output's gain is a share of its own remaining variance, whatever its units.
         self.cross *= np.sqrt(
@@ -88,7 +88,7 @@ class _Plan:
 
     def observe(self, row: int) -> None:
         explained = self.explained[: self.rank]
-        shift = self._between(self.pool, self.pool[[row]])[:, 0] - explained[:, row] @ explained
+        shift = self._between(self.pool[[row]], self.pool)[0] - explained[:, row] @ explained
         root = np.sqrt(max(self.variances[row], 0) + self.noise)
         shift /= root
         self.cross = blas.dger(
@@ -135,7 +135,7 @@ def _guide(blend: Blend, nodes: Sites) -> tuple[Prior, float, Floats]:
     prior, observed = blend.guide.prior, blend.data.sites
     if isinstance(prior, Radial):  # a smoother profile would trust extrapolation too far
         metric = prior.metric * LENGTHS[prior.profile]
-        prior = dataclasses.replace(prior, profile=matern52, metric=metric)
+        prior = dataclasses.replace(prior, profile=Profile.MATERN52, metric=metric)
         distances = cdist(prior.frame(nodes), prior.frame(observed), "sqeuclidean")
     else:
         distances = np.add.outer(prior.variance(nodes), prior.variance(observed))

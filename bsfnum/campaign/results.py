@@ -72,9 +72,8 @@ def told(domain: Domain, record: Record, points: Any, values: Any) -> Entry | No
     if not len(numbers):
         return None
     if (record.outputs or record.observed.size) and numbers.shape[1] != record.values.shape[1]:
-        raise ValueError(
-            f"values has {numbers.shape[1]} output(s), but this campaign has {record.values.shape[1]}"
-        )
+        have, need = numbers.shape[1], record.values.shape[1]
+        raise ValueError(f"values has {have} output(s), but this campaign has {need}")
     if (missing := ~np.isfinite(numbers).all(axis=1)).any():
         raise ValueError(
             f"{given.where(int(missing.argmax()))} has the values {numbers[missing][0].tolist()}, "
@@ -118,9 +117,9 @@ def _result_columns(
     """Give the columns that hold the outputs, in the campaign's order."""
     known = output_columns(record)
     if names is None:
-        if record.outputs or all(map(sheet.has, known)):
+        names = [name for name in sheet.others(point_columns(domain)) if not sheet.is_blank(name)]
+        if record.outputs or not names or set(map(fold, known)) & set(map(fold, names)):
             return known
-        names = sheet.others(point_columns(domain))
         if len(names) != 1 and not every:
             sheet.read(domain.names)
             raise ValueError(

@@ -59,6 +59,9 @@ class Sheet:
         known = {ID, *map(fold, names), *map(fold, self.index.names)}
         return [c for c in self.columns if fold(c) not in known and not c.startswith("Unnamed: ")]
 
+    def is_blank(self, column: str) -> bool:
+        return bool(self.frame.iloc[:, self.columns.index(column)].isna().all())
+
     def read(self, names: Sequence[str]) -> Floats:
         """Give (rows, names) numbers."""
         return np.column_stack([self._column(name) for name in names])

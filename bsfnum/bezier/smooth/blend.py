@@ -15,7 +15,7 @@ from bsfnum.bezier.smooth.tuning import Scored, tune_noise, tune_polynomials, tu
 
 MAX_POINTS = 10_000
 _TUNING_POINTS = 400
-_HOPELESS = 12  # a setting whose loss is this far behind the best is not even conditioned
+_HOPELESS = 8  # a setting whose loss is this far behind the best is not even conditioned
 _TEMPERATURE = 1.5  # above one, since none of the priors is the truth
 _MOST_PROCESSES = 4
 
@@ -36,7 +36,7 @@ class Blend:
     guide: Setting
 
     def mean(self, sites: Sites) -> Floats:
-        return self.shares @ np.array([process.mean(sites) for process in self.processes])
+        return np.asarray(self.shares @ [process.mean(sites) for process in self.processes])
 
     def moments(self, sites: Sites) -> tuple[Floats, Floats]:
         parts = blocks(sites.shape[0], len(self.data.values))
@@ -63,7 +63,7 @@ class Blend:
     @property
     def errors(self) -> Floats:
         """Each site's leave-one-out residual."""
-        return self.shares @ np.array([process.errors for process in self.processes])
+        return np.asarray(self.shares @ [process.errors for process in self.processes])
 
     @property
     def error(self) -> float:
@@ -102,18 +102,20 @@ def fit_blends(problem: Problem, region: Floats | None = None) -> list[Blend]:
 
     def fit_output(values: Floats) -> Blend:
         centre, spread, values = _standardised(values, weights)
-        # Tuning sees rounded values, so that a change of units cannot send it another way.
-        data = _merged(sites, groups, _rounded(values), weights).take(tuning)
+        # Rounded values are the same in any units, so a change of units cannot alter the tuning.
+        data = _merged(sites, groups, _rounded(values), weights)
+        few = data.take(tuning)
         if space.mesh is not None:
-            scored = [tune_noise(net, data) for net in nets]
+            scored = [tune_noise(net, few) for net in nets]
         else:
             dimension = sum(space.shapes[0].dimensions)
-            scored = [*tune_radial(frames, data), *tune_polynomials(frames[0], dimension, data)]
+            scored = [*tune_radial(frames, few), *tune_polynomials(frames[0], dimension, few)]
         scored.sort(key=lambda each: each[0])
         guide = next(each for _, each in scored if not isinstance(each.prior, Polynomial))
-        settings, shares = _weighed(scored, data, _MOST_PROCESSES if size == len(tuning) else 2)
-        data = _merged(sites, groups, values, weights)
-        return Blend(centre, spread, data, [Process(s, data) for s in settings], shares, guide)
+        processes, shares = _weighed(scored, few, _MOST_PROCESSES if size == len(tuning) else 2)
+        if size > len(tuning):
+            processes = [Process(process.setting, data) for process in processes]
+        return Blend(centre, spread, data, processes, shares, guide)
 
     return [fit_output(values) for values in problem.values[used].T]
 
@@ -136,21 +138,21 @@ def _standardised(values: Floats, weights: Floats) -> tuple[float, float, Floats
 
 
 def _merged(sites: Sites, groups: Ints, values: Floats, weights: Floats) -> Observations:
-    totals = np.bincount(groups, weights)
+    totals = np.bincount(groups, weights).astype(np.float64)
     means = np.bincount(groups, weights * values) / totals
     scatter = np.bincount(groups, weights * np.square(values - means[groups]))
     # A row that is repeated to the last digit is a copy, and says nothing about the noise.
     distinct = np.unique(np.column_stack([groups, values]), axis=0)[:, 0].astype(np.int64)
-    repeats = np.bincount(distinct) - 1.0
-    return Observations(sites, means, totals, scatter * (repeats > 0), repeats)
+    repeats = np.bincount(distinct).astype(np.float64) - 1
+    return Observations(sites, means, totals, np.where(repeats > 0, scatter, 0.0), repeats)
 
 
 def _weighed(
     scored: Sequence[Scored], data: Observations, most: int
-) -> tuple[list[Setting], Floats]:
+) -> tuple[list[Process], Floats]:
     """Keep the few settings that carry the weight. `scored` starts with the best."""
-    settings = [setting for loss, setting in scored if loss <= scored[0][0] + _HOPELESS]
-    losses = np.array([Process(setting, data).loss for setting in settings])
+    processes = [Process(each, data) for loss, each in scored if loss <= scored[0][0] + _HOPELESS]
+    losses = np.array([process.loss for process in processes])
     shares = np.exp((losses.min() - losses) / _TEMPERATURE)
     kept = [k for k in np.argsort(-shares, kind="stable")[:most] if shares[k] > 0.03]
-    return [settings[k] for k in kept], shares[kept] / shares[kept].sum()
+    return [processes[k] for k in kept], shares[kept] / shares[kept].sum()

@@ -10,23 +10,19 @@ from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse
-import torch
 from scipy.sparse.linalg import splu
-from scipy.spatial.distance import cdist
 
+from bsfnum._kernels.radial import Profile, correlate
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.constraints import QuadraticPenalty
 from bsfnum.bezier.space import BezierSpace
 
 Sites = Any
-# Overwrites squared distances with correlations. If asked, gives their derivatives too.
-Profile = Callable[[Floats, bool], Floats | None]
 
 USUAL_LENGTH = 1.5  # in a frame's units: about 0.6 on a whole simplex
 USUAL_NOISE = 1e-4
 MEAN_VARIANCE = 1.0  # stands for the unknown mean when planning, as a flat prior needs data
-_BLOCK = 1 << 14  # values that stay in cache through a profile's passes
 _WARP_OFFSET = 0.02
 
 
@@ -52,45 +48,12 @@ class Prior(Protocol):
     def variance(self, a: Sites) -> Floats: ...
 
 
-def _decay(x: Floats) -> Floats:
-    """Give exp(-x), cut off before it is slow to use. Torch's exp is vectorised everywhere."""
-    return torch.from_numpy(x).neg().clamp_(min=-60).exp_().numpy()
-
-
-def gaussian(q: Floats, slope: bool) -> Floats | None:
-    q[:] = _decay(0.5 * q)
-    return -0.5 * q if slope else None
-
-
-def rational_quadratic(q: Floats, slope: bool) -> Floats | None:
-    base = 4 / (4 + q)
-    np.square(base, out=q)
-    return -0.5 * q * base if slope else None
-
-
-def matern52(q: Floats, slope: bool) -> Floats | None:
-    r = np.sqrt(5 * q)
-    decay = _decay(r)
-    r += 1
-    q *= 5 / 3
-    q += r
-    q *= decay
-    return -5 / 6 * r * decay if slope else None
-
-
-def matern32(q: Floats, slope: bool) -> Floats | None:
-    r = np.sqrt(3 * q)
-    decay = _decay(r)
-    np.multiply(r + 1, decay, out=q)
-    return -1.5 * decay if slope else None
-
-
 # For each profile, the length that does the work of a Matérn-5/2 length of one.
-LENGTHS: dict[Profile, float] = {
-    matern52: 1.0,
-    gaussian: 0.5,
-    rational_quadratic: 0.6,
-    matern32: 1.6,
+LENGTHS = {
+    Profile.GAUSSIAN: 0.5,
+    Profile.RATIONAL_QUADRATIC: 0.6,
+    Profile.MATERN52: 1.0,
+    Profile.MATERN32: 1.6,
 }
 
 
@@ -128,12 +91,7 @@ class Radial:
     metric: Floats
 
     def between(self, a: Sites, b: Sites) -> Floats:
-        values: Floats = cdist(
-            self.frame(a) @ self.metric, self.frame(b) @ self.metric, "sqeuclidean"
-        )
-        for part in blocks(len(a), len(b), _BLOCK):
-            self.profile(values[part], False)
-        return values
+        return correlate(self.profile, self.frame(a) @ self.metric, self.frame(b) @ self.metric)
 
     def variance(self, a: Sites) -> Floats:
         return np.ones(len(a))
@@ -200,4 +158,4 @@ def usual_prior(space: BezierSpace, region: Floats) -> Prior:
     """Give the prior to plan with when there are no responses to tune one on."""
     if space.mesh is not None:
         return Net(space, order=2, decay=20.0)
-    return Radial(matern52, Frame.around(region), np.eye(space.width) / USUAL_LENGTH)
+    return Radial(Profile.MATERN52, Frame.around(region), np.eye(space.width) / USUAL_LENGTH)

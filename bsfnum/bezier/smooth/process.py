@@ -7,6 +7,7 @@ row i's leave-one-out residual, and 1 / P[i, i] its variance.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -68,8 +69,9 @@ class Factored:
             + float(data.repeats.sum()) * math.log(noise)
         )
 
-    def invert(self) -> Floats:
-        """Give the inverse of the Cholesky factor, in its place."""
+    @cached_property
+    def whiten(self) -> Floats:
+        """The inverse of the Cholesky factor, in its place."""
         return np.asarray(lapack.dtrtri(self.lower, lower=True, overwrite_c=True)[0])
 
 
@@ -100,12 +102,13 @@ class Process:
 
     def __init__(self, setting: Setting, data: Observations) -> None:
         self.prior, self.sites, self.noise = setting.prior, data.sites, setting.noise
+        self.setting = setting
         while True:
             fit = Factored(self.prior.between(data.sites, data.sites), self.noise, data)
             if fit.loss < math.inf:
                 break
             self.noise *= 10
-        self._fit, self._whiten = fit, fit.invert()
+        self._fit, self._whiten = fit, fit.whiten
         self._dual = fit.residuals @ self._whiten
         precisions = np.einsum("ij,ij->j", self._whiten, self._whiten)
         precisions = np.maximum(precisions - np.square(fit.ones @ self._whiten), 1e-300)
@@ -115,7 +118,7 @@ class Process:
         left_out = (size + repeats) * math.log(squares) + repeats * math.log(self.noise)
         self.loss = setting.cost + (fit.loss + (left_out - np.log(precisions).sum()) / 2) / 2
         # Fitted numbers flatter the residuals, as fitted coefficients do in a regression.
-        self.scale = fit.squares / data.freedom * (1 + setting.tuned / size) ** 2
+        self.scale = fit.squares / data.freedom * (1 + setting.tuned / (size + repeats)) ** 2
         self.error_variances = self.scale / precisions
 
     def mean(self, sites: Sites) -> Floats:

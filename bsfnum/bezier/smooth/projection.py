@@ -22,7 +22,11 @@ from bsfnum.bezier.space import BezierSpace
 MAX_LINEAR_CONTROLS, MAX_WIDTH = 4096, 64
 _BUDGETS = (60, 170, 460, 1000, 2200)  # control points
 _MOST_DEGREE = 999
-_RIDGE = 1e-9  # bounds the control points, and with them the rounding error of a prediction
+REGION_POINTS = 5800  # the nodes of the largest projection, and points to check it at
+# A ridge bounds the control points, and with them the rounding error of a prediction.
+_RIDGE, _REGION_RIDGE = 1e-9, 1e-12
+_NEGLIGIBLE = 1e-4  # of an output's variance
+_PATCH_RATIO = 10  # of the posterior variance overall to that near the data
 _TOLERANCE = 0.02  # of the posterior variance, for the mean squared error of a projection
 _CHECKS = 200
 
@@ -64,13 +68,20 @@ class Projector:
     triangle: Floats
 
     @classmethod
-    def build(cls, shape: Shape, ridge: float) -> "Projector":
+    def build(cls, shape: Shape, ridge: float, region: Floats | None = None) -> "Projector":
+        """Take nodes from all over the cell, or the first of `region`'s points."""
         space, size = BezierSpace.simploid(shape.dimensions, shape.degrees), shape.n_controls
-        lattice = _normalised(shape, shape.indices.astype(np.float64))
-        nodes = np.vstack([lattice, dirichlet_nodes(shape, max(400, 3 * size // 2), 0.5)])
+        extra = max(400, 3 * size // 2)
+        if region is None:
+            lattice = _normalised(shape, shape.indices.astype(np.float64))
+            nodes = np.vstack([lattice, dirichlet_nodes(shape, extra, 0.5)])
+        else:
+            nodes = region[: size + extra]
         matrix = np.zeros((len(nodes) + size, size), order="F")
         matrix[: len(nodes)] = design(space, nodes) / math.sqrt(len(nodes))
-        np.fill_diagonal(matrix[len(nodes) :], ridge / math.sqrt(size))
+        # A function that is small throughout a region may safely have a large control point.
+        sizes = size**-0.5 if region is None else np.linalg.norm(matrix, axis=0).clip(min=1e-30)
+        np.fill_diagonal(matrix[len(nodes) :], ridge * sizes)
         q, r = scipy.linalg.qr(matrix, overwrite_a=True, mode="economic", check_finite=False)
         return cls(space, nodes, q[: len(nodes)] / math.sqrt(len(nodes)), np.asfortranarray(r))
 
@@ -78,45 +89,15 @@ class Projector:
         """Map (nodes, columns) values to (controls, columns) coefficients."""
         return self.solve(self.orthogonal.T @ values)
 
-    def solve(self, columns: Floats, transposed: bool = False) -> Floats:
-        return np.asarray(
-            scipy.linalg.solve_triangular(
-                self.triangle, columns, int(transposed), False, False, False
-            )
-        )
-
-    def evaluate(self, points: Floats, coefficients: Floats) -> Floats:
-        cells = np.zeros(len(points), np.int64)
-        return np.asarray(
-            bernstein.predict(self.space.tables, points, cells, coefficients[None], 1)[0]
-        )
-
-
-@dataclass(frozen=True)
-class Corrected:
-    """A projection, then the least change over the domain that mends its errors at more nodes."""
-
-    base: Projector
-    local: Floats
-    gain: Floats  # (controls, local)
-
-    @property
-    def space(self) -> BezierSpace:
-        return self.base.space
-
-    @property
-    def nodes(self) -> Floats:
-        return np.vstack([self.base.nodes, self.local])
-
-    def __call__(self, values: Floats) -> Floats:
-        wide, near = np.split(values, [len(self.base.nodes)])
-        first = self.base(wide)
-        return first + self.base.solve(self.gain @ (near - self.base.evaluate(self.local, first)))
+    def solve(self, columns: Floats) -> Floats:
+        return np.asarray(scipy.linalg.solve_triangular(self.triangle, columns, check_finite=False))
 
 
 @functools.lru_cache(maxsize=len(_BUDGETS) + 1)
-def _projector(shape: Shape) -> Projector:
-    return Projector.build(shape, _RIDGE)
+def _projector(shape: Shape, region: bytes | None) -> Projector:
+    if region is None:
+        return Projector.build(shape, _RIDGE)
+    return Projector.build(shape, _REGION_RIDGE, np.frombuffer(region).reshape(-1, shape.width))
 
 
 @functools.lru_cache(maxsize=16)
@@ -127,73 +108,67 @@ def _ladder(dimensions: tuple[int, ...]) -> tuple[list[Shape], Floats]:
     return shapes, dirichlet_nodes(shapes[0], _CHECKS, 1.0)
 
 
-def _means(blends: Sequence[Blend], points: Floats) -> Floats:
-    return np.column_stack([blend.mean(points) for blend in blends])
-
-
 class _Check:
-    """Measures a projection's worst mean squared error, relative to the posterior variance."""
+    """The blends' means at some points, and their mean variances there."""
 
     def __init__(self, blends: Sequence[Blend], points: Floats) -> None:
-        self.points = points
+        self.points, self.cells = points, np.zeros(len(points), np.int64)
         self.means, variances = np.transpose([b.moments(points) for b in blends], (1, 2, 0))
         self.variances = variances.mean(axis=0) + 1e-30
 
-    def __call__(self, projector: Projector, coefficients: Floats) -> float:
-        errors = projector.evaluate(self.points, coefficients) - self.means
-        return float((np.square(errors).mean(axis=0) / self.variances).max())
+    def errors(self, projector: Projector, coefficients: Floats) -> Floats:
+        """Give each output's mean squared error."""
+        tables = projector.space.tables
+        values = bernstein.predict(tables, self.points, self.cells, coefficients[None], threads=1)
+        return np.asarray(np.square(values[0] - self.means).mean(axis=0))
 
 
 def _near(shape: Shape, points: Floats, count: int) -> Floats:
     """Scatter points as the given ones lie, and a little beyond them."""
-    first, second, third = points[np.random.default_rng(0).integers(len(points), size=(3, count))]
-    return _normalised(shape, (first + 0.3 * (second - third)).clip(min=0))
+    first, second, third = points[np.random.default_rng(0).integers(len(points), size=(count, 3)).T]
+    steps = 0.3 * (second - third)
+    inside = (first.clip(min=0) / np.maximum(-steps, 1e-300)).min(
+        axis=1, where=steps < 0, initial=1
+    )
+    return _normalised(shape, (first + inside[:, None] * steps).clip(min=0))
 
 
-def _correct(
-    base: Projector, coefficients: Floats, local: Floats, values: Floats, check: _Check
-) -> tuple[Corrected, Floats, float]:
-    """Weigh the local nodes no more heavily than other points near them show to be useful."""
-    features = base.solve(design(base.space, local).T, transposed=True)
-    u, singular, vt = scipy.linalg.svd(features, full_matrices=False, check_finite=False)
-    residuals = vt @ (values - base.evaluate(local, coefficients))
+def _climb(
+    shapes: Sequence[Shape], blends: Sequence[Blend], region: Floats | None, checks: list[_Check]
+) -> tuple[Projector, Floats]:
+    """Give the first projection that passes the checks, or else the one that comes nearest."""
     trials = []
-    for damping in singular[0] * np.logspace(1, -10, 12):
-        gains = singular / (singular**2 + damping**2)
-        trial = coefficients + base.solve(u @ (gains[:, None] * residuals))
-        trials.append((gains, trial, check(base, trial)))
-    enough = max(2 * min(error for *_, error in trials), _TOLERANCE)
-    gains, trial, error = next(each for each in trials if each[2] <= enough)
-    return Corrected(base, local, u * gains @ vt), trial, error
+    for shape in shapes:
+        projector = _projector(shape, None if region is None else region.tobytes())
+        coefficients = projector(np.column_stack([b.mean(projector.nodes) for b in blends]))
+        error = max((c.errors(projector, coefficients) / c.variances).max() for c in checks)
+        trials.append((error, projector, coefficients))
+        if error <= _TOLERANCE:
+            break
+    return min(trials, key=lambda trial: trial[0])[1:]
 
 
 def project(
     dimensions: tuple[int, ...], blends: Sequence[Blend], region: Floats | None
-) -> tuple[Projector | Corrected, Floats]:
-    """Give the lowest projection that follows the blends' means well, and their coefficients.
+) -> tuple[Projector, Floats]:
+    """Give a projection that follows the blends' means, and their coefficients.
 
-    It must follow them near the data and over the domain, or, given a `region`, just there.
+    It follows them within `region`, or else over the whole cell. Data in a patch too small for
+    that to be done well is its own region.
     """
     shapes, uniform = _ladder(dimensions)
     observed = blends[0].data.sites
-    near = _near(shapes[0], observed, _CHECKS + 600) if region is None else region
-    check = _Check(blends, near[:_CHECKS])
-    overall = _Check(blends, uniform) if region is None else check
     # Draws from the posterior vary between the observations, so they need room of their own.
-    for shape in [s for s in shapes[:-1] if s.n_controls >= 1.5 * len(observed)] + shapes[-1:]:
-        projector, last = _projector(shape), shape is shapes[-1]
-        coefficients = projector(_means(blends, projector.nodes))
-        error = check(projector, coefficients)
-        if max(error, overall(projector, coefficients)) <= _TOLERANCE:
-            break
-        if region is not None or (last and error > 1):
-            local = np.vstack([observed[:: len(observed) // 1000 + 1], near[_CHECKS:]])
-            corrected, coefficients, error = _correct(
-                projector, coefficients, local, _means(blends, local), check
-            )
-            if last or error <= _TOLERANCE:
-                return corrected, coefficients
-    return projector, coefficients
+    shapes = [s for s in shapes[:-1] if s.n_controls >= 1.5 * len(observed)] + shapes[-1:]
+    if region is not None:
+        return _climb(shapes, blends, region, [_Check(blends, region[-_CHECKS:])])
+    near, overall = _Check(blends, _near(shapes[0], observed, _CHECKS)), _Check(blends, uniform)
+    whole = _climb(shapes, blends, None, [near, overall])
+    spoilt = near.errors(*whole) > np.maximum(near.variances, _NEGLIGIBLE)
+    if not (spoilt & (overall.variances > _PATCH_RATIO * near.variances)).any():
+        return whole
+    patch = _near(shapes[0], observed, _CHECKS + REGION_POINTS)[_CHECKS:]
+    return _climb(shapes, blends, patch, [near])
 
 
 def smooth_space(space: BezierSpace) -> BezierSpace:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize, minimize_scalar
-from scipy.spatial.distance import cdist
+from scipy.optimize import minimize_scalar
 
+from bsfnum._kernels.radial import Profile, correlate
 from bsfnum._kernels.runtime import Floats
 from bsfnum.bezier.smooth.priors import (
     LENGTHS,
@@ -15,9 +17,7 @@ from bsfnum.bezier.smooth.priors import (
     Frame,
     Polynomial,
     Prior,
-    Profile,
     Radial,
-    matern52,
 )
 from bsfnum.bezier.smooth.process import Factored, Observations, Setting, jitter
 
@@ -26,8 +26,13 @@ Scored = tuple[float, Setting]  # a negative log posterior, and its setting
 _LENGTH_SD, _STRETCH_SD, _SHEAR_SD = 1.5, 0.5, 0.2  # of the priors on a metric
 _NOISE_STEP = 3  # the log noise ratio is searched in these units, as it matters less than a length
 _MOST_NOISE = 20.0
-_EVALUATIONS = 20
-_RIVAL_GAP = 10  # a second profile gets its own metric if its loss is within this of the first's
+# The loss is flat below the least noise that the data can show. This slope, for each factor of e,
+# prefers the top of that range to a claim of no noise at all.
+_NOISE_LEAN = 0.5
+_STEPS, _LONGEST, _ENOUGH = 10, 4.0, 0.3  # of a descent; the last is the least gain worth a step
+_RIVAL_GAP = 5  # a profile is tried only if its neighbour in smoothness is this near the best
+_MOST_DEGREE = 8
+_POLYNOMIAL_CREDIT = 3.0  # or the several radial priors, each well tuned, would outvote a true one
 
 
 def tune_noise(prior: Prior, data: Observations) -> Scored:
@@ -38,77 +43,131 @@ def tune_noise(prior: Prior, data: Observations) -> Scored:
         return min(Factored(covariance.copy(), math.exp(log_noise), data).loss, 1e6 - log_noise)
 
     bounds = math.log(jitter(0) / 10), math.log(_MOST_NOISE * size)
-    best = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 0.3})
+    best = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 1})
     return best.fun, Setting(prior, math.exp(best.x))
 
 
 @dataclass(frozen=True)
-class _Search:
-    """The loss of a radial prior as a function of its numbers.
+class _Trial:
+    """A radial prior and its loss.
 
-    They are the log length, the log noise ratio, and any deviates of the metric: a log stretch for
-    each coordinate, then a shear for each ordered pair.
+    Its numbers are the log length, the log noise ratio, and any deviates of the metric: a log
+    stretch for each coordinate, then a shear for each ordered pair.
     """
 
     profile: Profile
     frame: Frame
     data: Observations
+    numbers: Floats
 
-    def metric(self, numbers: Floats) -> tuple[Floats, Floats]:
-        """Give the metric, and the factor of each of its rows."""
+    @cached_property
+    def _metric(self) -> tuple[Floats, Floats]:
+        """The metric, and the factor of each of its rows."""
         width = len(self.frame.scales)
         deviates = np.zeros(width * (width + 1))
-        deviates[: len(numbers) - 2] = numbers[2:]
-        stretch = np.exp(_STRETCH_SD * deviates[:width] - numbers[0]) / LENGTHS[self.profile]
+        deviates[: len(self.numbers) - 2] = self.numbers[2:]
+        stretch = np.exp(_STRETCH_SD * deviates[:width] - self.numbers[0]) / LENGTHS[self.profile]
         shear = _SHEAR_SD * deviates[width:].reshape(width, width)
         shear.flat[:: width + 1] = 1
         return stretch[:, None] * shear, stretch
 
-    def setting(self, numbers: Floats) -> Setting:
-        width, extra = len(self.frame.scales), len(numbers) - 2
+    @property
+    def _noise(self) -> float:
+        return math.exp(_NOISE_STEP * self.numbers[1])
+
+    @cached_property
+    def _factored(self) -> tuple[Factored, Floats, Floats]:
+        """The likelihood, the profile's slopes, and the sites in the frame."""
+        rows = self.frame(self.data.sites)
+        moved, slopes = rows @ self._metric[0], np.empty((len(rows), len(rows)))
+        covariance = correlate(self.profile, moved, moved, slopes)
+        return Factored(covariance, self._noise, self.data), slopes, rows
+
+    @cached_property
+    def loss(self) -> float:
+        lean = _NOISE_LEAN * math.log(self._noise)
+        return self._factored[0].loss + _cost(self.numbers)[0] - lean
+
+    def scored(self) -> Scored:
+        width, extra = len(self.frame.scales), len(self.numbers) - 2
         # A metric has fewer free directions than deviates, and each costs about one unit of loss.
         free = 0 if not extra else width - 1 if extra == width else math.comb(width, 2) - 1
-        prior = Radial(self.profile, self.frame, self.metric(numbers)[0])
-        return Setting(
-            prior, math.exp(_NOISE_STEP * numbers[1]), 2 + free, _cost(numbers)[0] + free
+        prior, cost = Radial(self.profile, self.frame, self._metric[0]), _cost(self.numbers)[0]
+        return self._factored[0].loss + cost + free, Setting(
+            prior, self._noise, 2 + free, cost + free
         )
 
-    def loss(self, numbers: Floats, rows: Floats) -> tuple[float, Floats]:
-        """Give the loss and its gradient, which is tr((P - Py yᵀP / scale) dA) / 2."""
-        metric, stretch = self.metric(numbers)
-        moved, noise, data = rows @ metric, math.exp(_NOISE_STEP * numbers[1]), self.data
-        covariance = cdist(moved, moved, "sqeuclidean")
-        slopes = self.profile(covariance, True)
-        fit = Factored(covariance, noise, data)
-        if fit.loss == math.inf:
-            return 1e6, np.zeros(len(numbers))
-        whiten, precision = fit.invert(), data.freedom / fit.squares
-        removed = np.stack([fit.ones, fit.residuals * math.sqrt(precision)]) @ whiten
-        pull = whiten.T @ whiten
-        pull -= removed.T @ removed.copy()
-        by_noise = noise * (pull.diagonal() / data.weights).sum()
-        by_noise += data.repeats.sum() - precision * fit.scatter
-        pull *= slopes
-        by_metric = 2 * rows.T @ (pull.sum(axis=1)[:, None] * moved - pull @ moved)
-        by_row = (by_metric * metric).sum(axis=1)
-        by_metric.flat[:: len(metric) + 1] = 0
-        by_shear = (_SHEAR_SD * stretch[:, None] * by_metric).ravel()
-        gradient = [-by_row.sum(), _NOISE_STEP * by_noise / 2], _STRETCH_SD * by_row, by_shear
-        cost, by_cost = _cost(numbers)
-        return fit.loss + cost, np.concatenate(gradient)[: len(numbers)] + by_cost
+    def derivatives(self) -> tuple[Floats, Floats]:
+        """Give the loss's gradient, and its average information in place of a Hessian.
 
-    def descend(self, start: Floats) -> tuple[float, Floats, "_Search"]:
-        noise = np.log([jitter(0) / 10, _MOST_NOISE]) / _NOISE_STEP
-        best = minimize(
-            self.loss,
-            start,
-            args=(self.frame(self.data.sites),),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=[(-6, 5), noise, *[(-8, 8)] * (len(start) - 2)],
-            options={"maxfun": _EVALUATIONS, "ftol": 1e-3},
-        )
-        return best.fun, best.x, self
+        They are tr((P - a aᵀ / s) dA) / 2 and (dA a)ᵀ P (dA a) / 2s, for a = Py and the scale s.
+        """
+        (fit, slopes, rows), data = self._factored, self.data
+        precision, noises = data.freedom / fit.squares, self._noise / data.weights
+        whiten = fit.whiten - np.outer(fit.ones, fit.ones @ fit.whiten)
+        dual, inverse = fit.residuals @ whiten, whiten.T @ whiten
+        by_noise = noises @ inverse.diagonal() + data.repeats.sum()
+        inverse *= slopes
+        traces = self._by_number(inverse, rows).sum(axis=0)
+        changes = self._by_number(slopes * dual, rows)
+        traces[1], changes[:, 1] = _NOISE_STEP * by_noise, _NOISE_STEP * noises * dual
+        # The replicates' scatter is one more residual, which only the noise changes.
+        changes = np.vstack([whiten @ changes, np.zeros(len(traces))])
+        changes[-1, 1] = _NOISE_STEP * math.sqrt(fit.scatter)
+        along = np.append(fit.residuals, math.sqrt(fit.scatter)) @ changes
+        gradient = (traces - precision * along) / 2 + _cost(self.numbers)[1]
+        gradient[1] -= _NOISE_LEAN * _NOISE_STEP
+        information = precision / 2 * (changes.T @ changes - np.outer(along, along) / fit.squares)
+        information.flat[:: len(traces) + 1] += [_LENGTH_SD**-2, 0.01] + [1] * (len(traces) - 2)
+        return gradient, information
+
+    def _by_number(self, weights: Floats, rows: Floats) -> Floats:
+        """Give, for each row i and number, the sum over j of weights[i, j] * d|u[i] - u[j]|²."""
+        metric, stretch = self._metric
+        moved, count = rows @ metric, len(self.numbers)
+        totals, near_rows = weights.sum(axis=1)[:, None], weights @ rows
+        if count == 2:
+            norms = np.vecdot(moved, moved)
+            squares = (
+                totals[:, 0] * norms - 2 * np.vecdot(moved, near_rows @ metric) + weights @ norms
+            )
+            changes = np.column_stack([-2 * squares, np.zeros(len(rows))])
+        else:
+            pairs = rows[:, :, None] * moved[:, None]
+            by_metric = (weights @ pairs.reshape(len(rows), -1)).reshape(pairs.shape)
+            by_metric += (totals * rows - near_rows)[:, :, None] * moved[:, None]
+            by_metric -= rows[:, :, None] * (near_rows @ metric)[:, None]
+            by_row = 2 * np.vecdot(by_metric, metric)
+            by_shear = by_metric * (2 * _SHEAR_SD * stretch[:, None] * (1 - np.eye(len(metric))))
+            parts = -by_row.sum(axis=1), np.zeros(len(rows)), _STRETCH_SD * by_row
+            changes = np.column_stack([*parts, by_shear.reshape(len(rows), -1)])[:, :count]
+        return changes
+
+
+def _descend(trial: _Trial) -> _Trial:
+    """Take damped Newton steps (Gilmour, Thompson and Cullis 1995), a few where L-BFGS needs 20."""
+    low, high = np.full(len(trial.numbers), -8.0), np.full(len(trial.numbers), 8.0)
+    low[1], high[1] = np.log([jitter(0) / 10, _MOST_NOISE]) / _NOISE_STEP
+    while trial.loss == math.inf:
+        trial = replace(trial, numbers=trial.numbers + np.eye(len(low))[1])
+    for _ in range(_STEPS):
+        gradient, information = trial.derivatives()
+        free = np.where(gradient > 0, trial.numbers > low, trial.numbers < high)
+        # Damping in proportion to the gradient keeps a step short where the loss is straight.
+        matrix = information * np.outer(free, free) + np.diag(np.abs(gradient) / _LONGEST + 1e-9)
+        step = -np.linalg.solve(matrix, gradient * free)
+        for share in 1, 0.35, 0.1:
+            if -share * step @ gradient < _ENOUGH:
+                return trial
+            moved = replace(trial, numbers=(trial.numbers + share * step).clip(low, high))
+            if moved.loss < trial.loss:
+                break
+        else:
+            return trial
+        if trial.loss - moved.loss < 2 * _ENOUGH:
+            return moved
+        trial = moved
+    return trial
 
 
 def _cost(numbers: Floats) -> tuple[float, Floats]:
@@ -124,7 +183,7 @@ def _cost(numbers: Floats) -> tuple[float, Floats]:
 def _coarse_start(frame: Frame, data: Observations) -> Floats:
     starts = []
     for length in (0.25, 0.8, 2.5):
-        prior = Radial(matern52, frame, np.eye(len(frame.scales)) / length)
+        prior = Radial(Profile.MATERN52, frame, np.eye(len(frame.scales)) / length)
         covariance = prior.between(data.sites, data.sites)
         for noise in (1e-7, 1e-2, 0.3):
             loss = Factored(covariance.copy(), noise, data).loss
@@ -132,27 +191,39 @@ def _coarse_start(frame: Frame, data: Observations) -> Floats:
     return np.array(min(starts)[1:])
 
 
-def tune_radial(frames: Sequence[Frame], data: Observations) -> Iterator[Scored]:
+def tune_radial(frames: Sequence[Frame], data: Observations) -> list[Scored]:
     """Fit one length for each profile, try the best one warped, then fit the leaders' metrics."""
     plain, warped = frames
-    found = [_Search(matern52, plain, data).descend(_coarse_start(plain, data))]
-    found += [_Search(p, plain, data).descend(found[0][1]) for p in LENGTHS if p is not matern52]
-    _, numbers, leader = min(found, key=lambda each: each[0])
-    found.append(_Search(leader.profile, warped, data).descend(numbers))
-    found.sort(key=lambda each: each[0])
-    width = len(plain.scales)
-    if width > 2:
+    found = [_descend(_Trial(Profile.MATERN52, plain, data, _coarse_start(plain, data)))]
+
+    def attempt(start: _Trial, **changes: Any) -> _Trial:
+        found.append(_descend(replace(start, **changes)))
+        return found[-1]
+
+    first = found[0]
+    if attempt(first, profile=Profile.GAUSSIAN).loss < first.loss + _RIVAL_GAP:
+        attempt(first, profile=Profile.RATIONAL_QUADRATIC)
+    if first.loss < min(each.loss for each in found) + _RIVAL_GAP:
+        attempt(first, profile=Profile.MATERN32)
+    attempt(min(found, key=lambda each: each.loss), frame=warped)
+    if (width := len(plain.scales)) > 2:
         sheared = 3 * math.comb(width, 2) <= len(data.values)
         deviates = np.zeros(width * (width + 1) if sheared else width)
-        rivals = [each for each in found[:2] if each[0] < found[0][0] + _RIVAL_GAP]
-        found += [search.descend(np.append(numbers, deviates)) for _, numbers, search in rivals]
-    for loss, numbers, search in found:
-        setting = search.setting(numbers)
-        yield loss + setting.tuned - 2, setting
+        leader, rival = sorted(found, key=lambda each: each.loss)[:2]
+        shaped = attempt(leader, numbers=np.append(leader.numbers, deviates))
+        if shaped.scored()[0] < leader.scored()[0]:
+            attempt(rival, numbers=np.append(rival.numbers, shaped.numbers[2:]))
+    return [each.scored() for each in found]
 
 
 def tune_polynomials(frame: Frame, dimension: int, data: Observations) -> Iterator[Scored]:
     """Fit the noise under each low degree that the data could contradict."""
-    for degree in range(1, 5):
-        if math.comb(dimension + degree, degree) + 3 <= len(data.values):
-            yield tune_noise(Polynomial(degree, frame), data)
+    losses = [math.inf, math.inf]
+    for degree in range(1, _MOST_DEGREE + 1):
+        if math.comb(dimension + degree, degree) + 3 > len(data.values):
+            return
+        loss, setting = tune_noise(Polynomial(degree, frame), data)
+        yield loss - _POLYNOMIAL_CREDIT, replace(setting, cost=-_POLYNOMIAL_CREDIT)
+        losses.append(loss)
+        if degree > 3 and min(losses[-2:]) > min(losses):
+            return

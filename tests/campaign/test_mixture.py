@@ -1,0 +1,91 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+import scipy.stats
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bsfnum import Mixture
+
+PARTS = list("abcdef")
+
+
+def test_a_sliver_is_sampled_at_once_and_uniformly():
+    rows = Mixture(PARTS, bounds=(0.16, 1)).sample(4000, seed=0).parameters.numpy()
+    assert rows.min() >= 0.16
+    np.testing.assert_allclose(rows.sum(axis=1), 1)
+    for part in (rows.T - 0.16) / 0.04:
+        assert scipy.stats.kstest(part, "beta", (1, 5)).pvalue > 1e-3
+
+
+def test_bounded_samples_match_rejection_sampling():
+    mixture = Mixture(PARTS[:4], {"a": (10, 30), "b": (None, 15), "d": (20, 60)}, total=100)
+    rows = np.random.default_rng(0).dirichlet(np.ones(4), 100_000) * 100
+    low, high = np.transpose(mixture.bounds)
+    kept = rows[((low <= rows) & (rows <= high)).all(axis=1)]
+    for ours, theirs in zip(mixture.sample(4000, seed=0).parameters.T * 100, kept.T, strict=True):
+        assert scipy.stats.ks_2samp(ours, theirs).pvalue > 1e-3
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 5), st.integers(0, 9), st.integers(1, 4)), min_size=2, max_size=4
+    )
+)
+def test_stepped_blends_are_those_of_brute_force(parts):
+    doses = [
+        [k for k in range(low, min(low + room, 12) + 1) if k % step == 0]
+        for low, room, step in parts
+    ]
+    expected = {row for row in itertools.product(*doses) if sum(row) == 12}
+    bounds = [(low / 10, min(low + room, 12) / 10) for low, room, _ in parts]
+    arguments = PARTS[: len(parts)], bounds, [step / 10 for *_, step in parts], 1.2
+    if not expected:
+        with pytest.raises(ValueError, match="infeasible"):
+            Mixture(*arguments)
+        return
+    mixture = Mixture(*arguments)
+    rows = mixture.sample(mixture.size, seed=0).parameters * 12
+    assert sorted(map(tuple, rows.round().tolist())) == sorted(expected)
+
+
+def test_counts_beyond_int64_are_exact():
+    mixture = Mixture([f"p{k}" for k in range(13)], step=0.1, total=100)
+    assert mixture.size == math.comb(1012, 12)
+    rows = mixture.sample(2000, seed=0).parameters.numpy() * 1000
+    np.testing.assert_allclose(rows, rows.round(), atol=1e-9)
+    np.testing.assert_allclose(rows.sum(axis=1), 1000)
+    np.testing.assert_allclose(rows.mean(axis=0), 1000 / 13, rtol=0.1)
+
+
+def test_limits_may_leave_one_blend():
+    mixture = Mixture(PARTS[:3], bounds=(1 / 3, None))
+    np.testing.assert_allclose(mixture.sample(1).parameters, [[1 / 3] * 3])
+    with pytest.raises(ValueError, match="1 blend"):
+        mixture.sample(2)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"bounds": (0.17, 1)}, "infeasible"),
+        ({"bounds": (0, 0.16)}, "infeasible"),
+        ({"bounds": {"a": (0.5, 0.2)}}, "'a'"),
+        ({"bounds": {"a": (0, math.nan)}}, "'a'"),
+        ({"bounds": {"a": (0, 50)}}, "total=100"),
+        ({"bounds": {"z": (0, 1)}}, "'z'"),
+        ({"bounds": [(0, 1)] * 5}, "each of 6"),
+        ({"step": 0.3}, "infeasible"),
+        ({"step": 5}, "units"),
+        ({"step": 1e-9}, "so fine"),
+        ({"total": 0}, "total"),
+        ({"names": ["a", "A "]}, "differ"),
+        ({"names": ["a"]}, "two or more"),
+    ],
+)
+def test_bad_mixtures_are_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        Mixture(**{"names": PARTS} | options)
