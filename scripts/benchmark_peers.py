@@ -1,4 +1,4 @@
-"""Time bsfnum beside pytorch-bsf 0.22 and bensemble 0.2: one thread, warm, whole public calls.
+"""Time bsfnum beside its peers: warm, whole public calls, on one thread unless a row says two.
 
 Needs the `peers` extra. Each figure is the best of several calls, and answers that involve no
 randomness are compared before it is printed.
@@ -9,11 +9,13 @@ from timing import best_time  # isort: skip
 import argparse
 import importlib
 import platform
+import tracemalloc
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import torch
+from peers_at_scale import blends, scale_cases, shape_cases
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -26,7 +28,7 @@ def library(name):
 
 
 def simplex_rows(rows, width, seed):
-    return torch.from_numpy(np.random.default_rng(seed).dirichlet(np.ones(width), rows))
+    return torch.from_numpy(blends(rows, width, seed))
 
 
 def noisy_samples(lib, rows, width, outputs):
@@ -41,13 +43,16 @@ def random_committee(lib, members=10):
     return [lib.BezierModel(space, each) for each in coefficients]
 
 
-def farthest(lib, rows, width, n):
-    pool, seen = lib.Points(simplex_rows(rows, width, 4)), lib.Points(simplex_rows(2000, width, 5))
+def farthest(lib, rows, width, n, observed=2000):
+    pool, seen = (
+        lib.Points(simplex_rows(rows, width, 4)),
+        lib.Points(simplex_rows(observed, width, 5)),
+    )
     return lambda: lib.farthest_points(pool, seen, n=n).parameters
 
 
-def committee(lib):
-    members, pool = lib.Ensemble(random_committee(lib)), lib.Points(simplex_rows(200_000, 4, 4))
+def committee(lib, rows=200_000):
+    members, pool = lib.Ensemble(random_committee(lib)), lib.Points(simplex_rows(rows, 4, 4))
     return lambda: lib.query_by_committee(members, pool, n=16).parameters
 
 
@@ -190,6 +195,64 @@ def report(name, fast, slow, target):
     print(f"| {name} | {row} |", flush=True)
 
 
+def report_at_scale(lib, only, seconds):
+    print(
+        "\n| Work | Peer | bsfnum (ms) | Peer (ms) | Speed-up | Target |\n|---|---"
+        + "|--:" * 4
+        + "|"
+    )
+    for name, peer, target, ours, theirs in scale_cases():
+        if only in (name := f"{name} | {peer}"):
+            answer, fast = best_time(ours, seconds)
+            expected, slow = min((best_time(call, seconds) for call in theirs), key=lambda r: r[1])
+            if peer != "fpsample":  # which works in float32
+                torch.testing.assert_close(answer, expected)
+            report(name, fast, slow, target)
+
+    print("\n| Pool | bsfnum (ms) | Brute force (ms) | Speed-up | Target |\n|---|--:|--:|--:|--:|")
+    for name, *calls in shape_cases():
+        if only in name:
+            report(name, *(best_time(call, seconds)[1] for call in calls), target=1)
+
+    large = {
+        "farthest_points, 10,000 observed, width 4, n=64": partial(
+            farthest, width=4, n=64, observed=10_000
+        ),
+        "query_by_committee, 10 members, n=16": committee,
+    }
+    print("\n| Work | Two threads (ms) | One (ms) | Speed-up | Target |\n|---|--:|--:|--:|--:|")
+    for (name, prepare), rows in zip(large.items(), (1_000_000, 200_000), strict=True):
+        if only in (name := f"{name}, {rows:,} candidates"):
+            call, times = prepare(lib, rows), []
+            for threads in 2, 1:
+                torch.set_num_threads(threads)
+                times.append(best_time(call, seconds)[1])
+            report(name, *times, target=1.6)
+
+    print(
+        "\n| Work | 1M (ms) | 10M (ms) | 1M (MB) | 10M (MB) | Growth, at most 13 |\n|---"
+        + "|--:" * 5
+        + "|"
+    )
+    large["farthest_points, 1 observed, width 3, n=4,096"] = partial(
+        farthest, width=3, n=4096, observed=1
+    )
+    for name, prepare in large.items():
+        if only in name:
+            small, big = (time_and_memory(prepare(lib, rows), seconds) for rows in (10**6, 10**7))
+            figures = (f"{value:,.0f} |" for value in np.column_stack([small, big]).ravel())
+            print(f"| {name} |", *figures, "{:.1f}, {:.1f} |".format(*big / small), flush=True)
+
+
+def time_and_memory(call, seconds):
+    milliseconds = best_time(call, seconds)[1] * 1e3
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return np.array([milliseconds, peak / 1e6])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the rows whose name contains this")
@@ -232,6 +295,7 @@ def main():
             print(
                 f"| {name} | {slow * 1e3:.1f} | {fast * 1e3:.1f} | {slow / fast:.1f} |", flush=True
             )
+    report_at_scale(ours, options.only, options.seconds)
 
 
 if __name__ == "__main__":

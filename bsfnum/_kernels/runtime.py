@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Arithmetic operations in one kernel call. Ctrl-C waits for the running call, so it must be short.
@@ -45,17 +46,17 @@ def doubles(array: NDArray[Any]) -> Floats:
     return np.require(array, np.float64, ["C", "W", "A"])
 
 
-def in_slices(work: Callable[[slice], object], rows: int, row_cost: int, threads: int) -> None:
+def in_slices(
+    work: Callable[[slice], Result], rows: int, row_cost: int, threads: int, most: int = SLICE_ROWS
+) -> list[Result]:
     """Call `work` on short slices that cover `rows` rows of at most `row_cost` operations each."""
-    step = min(SLICE_ROWS, max(1, SLICE_WORK // max(1, row_cost)))
+    step = min(most, max(1, SLICE_WORK // max(1, row_cost)))
     slices = [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
     if threads == 1 or len(slices) < 2:
-        for part in slices:
-            work(part)
-        return
+        return [work(part) for part in slices]
     # The pool lives for one call: a lasting one would have no threads in a forked child.
     pool = ThreadPoolExecutor(threads)
     try:
-        list(pool.map(work, slices))
+        return list(pool.map(work, slices))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -99,16 +99,38 @@ def round_to_float32(builder: Any, vector: Any) -> Any:
     return builder.fpext(builder.fptrunc(vector, ir.VectorType(ir.FloatType(), LANES)), _VECTOR)
 
 
-@_operation(types.float64, _lanes)
-def smallest(builder: Any, vector: Any) -> Any:
-    """Find the least lane. No lane may be NaN."""
+@_operation(_lanes, _lanes, _lanes)
+def minimum(builder: Any, a: Any, b: Any) -> Any:
+    """Take the lesser of each pair of lanes. No lane may be NaN."""
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_operation(_lanes, _lanes, _lanes)
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    """Take the greater of each pair of lanes. No lane may be NaN."""
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _extreme(builder: Any, vector: Any, comparison: str) -> Any:
     half = LANES // 2
     while half:
         low = _shuffle(builder, vector, list(range(half)))
         high = _shuffle(builder, vector, list(range(half, 2 * half)))
-        vector = builder.select(builder.fcmp_ordered("<", low, high), low, high)
+        vector = builder.select(builder.fcmp_ordered(comparison, low, high), low, high)
         half //= 2
     return builder.extract_element(vector, _INDEX(0))
+
+
+@_operation(types.float64, _lanes)
+def smallest(builder: Any, vector: Any) -> Any:
+    """Find the least lane. No lane may be NaN."""
+    return _extreme(builder, vector, "<")
+
+
+@_operation(types.float64, _lanes)
+def largest(builder: Any, vector: Any) -> Any:
+    """Find the greatest lane. No lane may be NaN."""
+    return _extreme(builder, vector, ">")
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:

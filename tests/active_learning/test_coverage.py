@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bsfnum import BezierSpace, Points, Samples
+from bsfnum._kernels import farthest
 from bsfnum.active_learning import farthest_indices, farthest_points
 from bsfnum.sampling import grid
 from tests import oracles
@@ -132,3 +133,22 @@ def test_a_million_candidates_take_under_100_mb(dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100e6
+
+
+@settings(max_examples=200)
+@given(coverage_problems())
+def test_buckets_give_the_picks_of_rational_arithmetic(monkeypatch, problem):
+    monkeypatch.setattr(farthest, "_buckets_pay", lambda *_: True)
+    monkeypatch.setattr(farthest.buckets, "_MEAN_ROWS", 2)
+    pool, seen, n, _, _ = problem
+    assert farthest_indices(pool, seen, n).tolist() == oracles.farthest(pool, seen, n)
+
+
+@pytest.mark.parametrize(("width", "levels"), [(1, 10**6), (2, 60), (3, 10**4), (5, 4)])
+@pytest.mark.parametrize("observed", [0, 200])
+def test_many_picks_from_a_pool_with_a_dense_cluster_and_a_repeated_row(width, levels, observed):
+    rng = np.random.default_rng(width)
+    pool, seen = (rng.integers(levels, size=(k, width)) for k in (15_001, observed))
+    pool[::3], pool[1::3] = pool[5], pool[1::3] // 30
+    picks = farthest_indices(pool, seen, 700)
+    assert picks.tolist() == oracles.farthest_on_integers(pool, seen, 700)

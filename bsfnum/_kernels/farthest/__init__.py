@@ -3,7 +3,8 @@
 Each candidate keeps an upper bound on its squared distance to the observations and picks of its
 cell. The search lowers a *level* step by step. A candidate resumes its scan only while its bound
 is at or above the level, so most stop after one leaf of the tree. Those that finish above the
-level are the only possible winners, and picks are made among them until they fall below it.
+level are the only possible winners, and picks are made among them until they fall below it. Many
+picks in few dimensions reach the candidates through `buckets` instead of one row at a time.
 
 Error bound: with width D and u = 2**-53, a computed squared distance is within (D + 2) * u of the
 true one, relatively, fused or not, plus an underflow term far below `TINY`. So a value above
@@ -11,13 +12,13 @@ true one, relatively, fused or not, plus an underflow term far below `TINY`. So 
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from bsfnum._kernels import exact, kdtree
-from bsfnum._kernels.farthest import repeats
+from bsfnum._kernels.farthest import buckets, repeats, scan
 from bsfnum._kernels.farthest.choose import FINISHED, LEVEL_DONE, PAUSED, pick
-from bsfnum._kernels.farthest.scan import advance, seed
 from bsfnum._kernels.farthest.state import SPENT, TINY, Picks, Pool, scale_for, widen
 from bsfnum._kernels.runtime import Floats, Ints, in_slices
 from bsfnum._kernels.simd import LANES
@@ -25,6 +26,12 @@ from bsfnum._kernels.simd import LANES
 __all__ = ["SPENT", "TINY", "scale_for", "select", "widen"]
 
 _LEAF_BLOCKS = 2
+_LEVEL_COST = 50_000  # in updates of one row
+
+
+def _buckets_pay(size: int, width: int, observed: int, n: int) -> bool:
+    """Tell whether the picks will repay sorting the pool. Boxes prune less with each dimension."""
+    return size >= 8192 and n >= max(12 << width, 2 * observed)
 
 
 def _search(
@@ -60,36 +67,50 @@ def _search(
         points=points,
         cells=cells,
         bounds=np.empty(size),
-        leaves=np.ones(size, np.int32),
+        leaves=np.empty(size, np.int32),
         seen=np.zeros(size, np.int32),
         keys=np.empty((size, exact.KEY_WORDS), np.int64),
         settled=np.zeros(size, np.int8),
     )
-    in_slices(lambda part: seed(forest, pool, part.start, part.stop), size, leaf * width, threads)
+    in_slices(
+        lambda part: scan.seed(forest, pool, part.start, part.stop), size, leaf * width, threads
+    )
 
     known = repeats.index(observed, observed_cells, size)
 
-    def reach(level: float) -> Ints:
-        rows = np.flatnonzero(pool.bounds >= level)
+    scratch = np.empty(size, np.int64)
+    if n_cells == 1 and block == LANES and _buckets_pay(size, width, len(observed), n):
+        sorted_pool = buckets.build(pool, scale, threads)
+        rows_at, level_cost = partial(buckets.rows_at, sorted_pool, pool, picks), _LEVEL_COST
+    else:
+        rows_at, level_cost = partial(scan.rows_at, pool), _LEVEL_COST + size
+
+    def finish_scans(rows: Ints, level: float) -> Ints:
         cost = (len(observed) + int(picks.total[0])) * width // 4
         in_slices(
-            lambda part: advance(forest, pool, picks, known, rows[part], level),
+            lambda part: scan.advance(forest, pool, picks, known, rows[part], level),
             len(rows),
             cost,
             threads,
         )
         return rows[pool.bounds[rows] >= level]
 
-    # Each step shrinks a ball of that radius by about the same volume, whatever the width.
-    step = 1 - max(1 / (width + 2), 0.02)
+    # The longest step shrinks a ball of that radius by about the same volume, whatever the width.
+    step = longest = max(1 / (width + 2), 0.02)
     work, level, status = exact.registers(4), math.inf, LEVEL_DONE
+    top = rows_at(level, scratch, threads)[1]
     while status != FINISHED and level > floor:
-        level = float(pool.bounds.max()) * step
+        level = min(top, level) * (1 - step)
         level = max(level if level > 4 * TINY else 0.0, floor)
-        live, status = reach(level), PAUSED
+        rows, top = rows_at(level, scratch, threads)
+        live, status, before = finish_scans(rows, level), PAUSED, int(picks.total[0])
+        reached = len(live)
         while status == PAUSED:
             status, left = pick(forest, observed, pool, picks, live, level, work)
             live = live[:left]
+        # Each pick passes over the live rows: keep that work near the cost of one more level.
+        crowded = reached * (picks.total[0] - before) > level_cost
+        step = max(step * 0.7, longest / 50) if crowded else min(step * 1.4, longest)
     return picks.order[: picks.total[0]]
 
 

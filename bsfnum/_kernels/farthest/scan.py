@@ -1,14 +1,13 @@
 """Lower the candidates' bounds, in float64. Rows are independent, so threads may share them."""
 
+import numpy as np
+
 from bsfnum._kernels import kdtree
 from bsfnum._kernels.farthest.repeats import Repeats, is_repeat
 from bsfnum._kernels.farthest.state import BOUNDED, SPENT, Picks, Pool
 from bsfnum._kernels.kdtree import Forest
-from bsfnum._kernels.runtime import (
-    Ints,
-    kernel,
-)
-from bsfnum._kernels.simd import smallest
+from bsfnum._kernels.runtime import Floats, Ints, in_slices, kernel
+from bsfnum._kernels.simd import LANES, largest, load, maximum, smallest, splat
 
 _INTERLEAVE = 32
 
@@ -19,6 +18,8 @@ def seed(forest: Forest, pool: Pool, start: int, stop: int) -> None:
     for first in range(start, stop, _INTERLEAVE):
         last = min(first + _INTERLEAVE, stop)
         points, cells, leaves = pool.points[first:], pool.cells[first:], pool.leaves[first:]
+        for at in range(last - first):
+            leaves[at] = 1
         moved = True
         while moved:
             moved = False
@@ -57,3 +58,30 @@ def advance(
             if node:
                 bound = min(bound, kdtree.leaf_distance(forest, cell, node, point))
         pool.bounds[row], pool.leaves[row], pool.seen[row] = bound, node, seen
+
+
+@kernel
+def _collect(bounds: Floats, start: int, stop: int, level: float, out: Ints) -> tuple[int, float]:
+    found, tops, whole = start, splat(SPENT), stop - (stop - start) % LANES
+    for first in range(start, whole, LANES):
+        lanes = load(bounds, first)
+        tops = maximum(tops, lanes)
+        if largest(lanes) >= level:
+            for row in range(first, first + LANES):
+                out[found] = row
+                found += bounds[row] >= level
+    for row in range(whole, stop):
+        tops, out[found] = maximum(tops, splat(bounds[row])), row
+        found += bounds[row] >= level
+    return found, largest(tops)
+
+
+def rows_at(pool: Pool, level: float, out: Ints, threads: int) -> tuple[Ints, float]:
+    """Give the rows whose bounds are at or above `level`, and the largest bound."""
+
+    def collect(part: slice) -> tuple[Ints, float]:
+        stop, top = _collect(pool.bounds, part.start, part.stop, level, out)
+        return out[part.start : stop], top
+
+    rows, tops = zip(*in_slices(collect, len(out), 1, threads, most=1 << 19), strict=True)
+    return np.concatenate(rows), max(tops)
