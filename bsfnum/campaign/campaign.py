@@ -1,12 +1,10 @@
 """The ask-and-tell loop."""
 
-import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -14,12 +12,12 @@ from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, require_
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum._storage import PathLike, interpreting
 from bsfnum.bezier.model import BezierModel
-from bsfnum.bezier.problem import Problem
-from bsfnum.bezier.smooth.blend import MAX_POINTS, Blend, fit_blends
-from bsfnum.bezier.smooth.posterior import SmoothFitResult, SmoothPosterior, smooth_result
+from bsfnum.bezier.smooth.blend import MAX_POINTS
+from bsfnum.bezier.smooth.posterior import SmoothPosterior
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.campaign import planning, results
 from bsfnum.campaign.domain import Domain, Places
+from bsfnum.campaign.fits import Fits
 from bsfnum.campaign.journal import Entry, Journal
 from bsfnum.campaign.matching import identify
 from bsfnum.campaign.record import Record
@@ -28,8 +26,6 @@ from bsfnum.points import Points, Samples, Selection
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_PROGRESS = 0.95  # a round is progress if it brings an error below this share of the lowest so far
 
 
 class Round(NamedTuple):
@@ -87,10 +83,7 @@ class Campaign:
     ) -> None:
         self._domain, self._seed, self._journal = domain, seed, journal
         self._record = Record.empty(domain.space.width, outputs)
-        # These follow from the first so many observations alone, so a loaded campaign has the same.
-        self._tuned: tuple[int, list[Blend]] = 0, []
-        self._fitted: tuple[int, SmoothFitResult] | None = None
-        self._errors: dict[int, tuple[float, ...]] = {}
+        self._fits = Fits(domain, self._record, {})
 
     @classmethod
     def load(cls, path: PathLike) -> "Campaign":
@@ -101,7 +94,7 @@ class Campaign:
             outputs = header["outputs"] and tuple(header["outputs"])
             campaign._start(Domain.read(header), header["seed"], outputs, journal)
             for entry in entries:
-                campaign._record = campaign._record.after(entry)
+                campaign._advance(campaign._record.after(entry))
         return campaign
 
     def _commit(self, entry: Entry) -> None:
@@ -110,12 +103,17 @@ class Campaign:
             raise ValueError(f"a campaign holds at most {MAX_POINTS:,} experiments")
         if self._journal is not None:
             self._journal.append(entry)
+        self._advance(record)
+
+    def _advance(self, record: Record) -> None:
+        if record.observed.size != self._record.observed.size:
+            self._fits = Fits(self._domain, record, self._fits.errors)
         self._record = record
 
     def ask(self, n: int = 1) -> Selection:
         """Choose n points, none of them observed, pending or failed. They become pending.
 
-        `.indices` are rows of the catalogue, or on other domains the asks' running numbers.
+        `.indices` are rows of the catalogue, or on other domains the points' IDs.
         """
         n, record = as_count(n, "n"), self._record
         if n > MAX_POINTS:
@@ -137,7 +135,7 @@ class Campaign:
         if (n := min(n, pool.size)) < least:
             return n
         nodes = domain.draw(planning.node_count(visited.size + n), int(seeds[1]))[0]
-        blends = self._blends() if self._is_informed(record.observed.size) else []
+        blends = self._fits.blends if self._fits.is_informed(record.observed.size) else []
         picks = planning.plan(domain, blends, pool, nodes, visited, record.failed.size, n)
         indices = record.asked.size + np.arange(n) if rows is None else rows[picks]
         self._commit({"kind": "ask", "indices": indices.tolist()} | pool.take(picks).entry())
@@ -156,12 +154,13 @@ class Campaign:
             self._commit(entry)
 
     def fail(self, points: Any, reason: str = "") -> None:
-        """Record experiments that gave no result. Later asks keep away from them."""
+        """Record experiments that gave no result, once each. Later asks keep away from them."""
         require_type(reason, str, "reason")
-        given = results.read_places(self._domain, points, skip_blank=True)
+        given = results.read_places(self._domain, self._record, points, skip_blank=True)
         places, ids = identify(self._domain, self._record, given)
-        if places.size:
-            self._commit({"kind": "fail", "reason": reason, "ids": ids.tolist()} | places.entry())
+        if (new := ~np.isin(ids, self._record.lost)).any():
+            entry = {"kind": "fail", "reason": reason, "ids": ids[new].tolist()}
+            self._commit(entry | places.take(new).entry())
 
     def run(
         self,
@@ -180,9 +179,10 @@ class Campaign:
                 failure. If it raises, its batch stays pending.
             budget: The most experiments in the whole campaign, earlier and failed ones included.
             batch_size: How many to measure at a time.
-            target_error: Stop once two rounds in a row have `errors` within it. One number, or
-                one for each output.
-            patience: Stop after this many rounds in which no output's error fell by 5%.
+            target_error: Stop once two rounds in a row have `errors` within it, as is the posterior
+                deviation over the domain. One number, or one for each output.
+            patience: Stop once `errors` have stayed within 15% for this many rounds, and for the
+                last fifth of the observations.
             progress: Whether to show a progress bar.
 
         Returns:
@@ -212,11 +212,13 @@ class Campaign:
     def _measure(self, response: Callable[[Selection], Any], ids: Ints) -> None:
         returned, batch = response(self._selection(ids)), self._selection(ids)
         try:
-            values, names = results.read_values(self._domain, self._record, returned, len(ids))
-            good = np.isfinite(values).all(axis=1)
-            if good.any():
-                columns = dict(zip(names, values[good].T, strict=True)) if names else values[good]
-                self.tell(batch.take(good), columns)
+            places = self._record.asked.take(ids)
+            values, names = results.read_values(self._domain, self._record, returned, places)
+            if (good := np.isfinite(values).all(axis=1)).any():
+                entry = results.entry(
+                    self._record, places.take(good), ids[good], values[good], names
+                )
+                self._commit(entry)
             for row in np.flatnonzero(~good):
                 self.fail(batch.take([row]), f"the response was {values[row].tolist()}")
         except Exception as error:
@@ -225,53 +227,11 @@ class Campaign:
             raise
 
     def _reason_to_stop(self, budget: int, target: Floats | None, patience: int | None) -> str:
-        record = self._record
-        if target is not None or patience is not None:
-            counts = [count for count, _ in record.rounds if self._is_informed(count)]
-            errors = np.array([self._errors_at(count) for count in counts[0 if patience else -2 :]])
-            outputs = record.values.shape[1]
-            if target is not None and record.observed.size and len(target) not in (1, outputs):
-                raise ValueError(f"target_error has {len(target)} values for {outputs} output(s)")
-            if target is not None and len(errors) > 1 and (errors[-2:] <= target).all():
-                return "target"
-            if patience is not None and len(errors) > patience:
-                lowest = errors[:-patience].min(axis=0)
-                if (errors[-patience:] >= _PROGRESS * lowest).all():
-                    return "plateau"
+        if target is not None and self._fits.has_reached(target):
+            return "target"
+        if patience is not None and self._fits.has_levelled(patience):
+            return "plateau"
         return "budget" if self._spent >= budget else ""
-
-    def _is_informed(self, count: int) -> bool:
-        """Tell whether the first observations are enough to plan by, or to judge the error by."""
-        record = self._record
-        varied = (record.values[:count] != record.values[:1]).any()
-        return bool(varied) and self._distinct(count) >= max(8, self._domain.space.width + 4)
-
-    def _distinct(self, count: int) -> int:
-        return len(np.unique(np.column_stack(self._record.observed)[:count], axis=0))
-
-    def _problem(self, count: int) -> Problem:
-        return Problem.checked(self._domain.space, self.samples.take(slice(count)), None, None)
-
-    def _blends(self, count: int | None = None) -> list[Blend]:
-        count = self._record.observed.size if count is None else count
-        if self._tuned[0] != count:
-            self._tuned = count, fit_blends(self._problem(count), self._domain.region)
-            self._errors[count] = tuple(blend.error for blend in self._tuned[1])
-        return self._tuned[1]
-
-    def _errors_at(self, count: int) -> tuple[float, ...]:
-        if count not in self._errors and self._distinct(count) > 1:
-            self._blends(count)
-        return self._errors.get(count, (math.nan,) * self._record.values.shape[1])
-
-    def _fit(self) -> SmoothFitResult:
-        count = self._record.observed.size
-        if self._fitted is None or self._fitted[0] != count:
-            if self._distinct(count) < 2:
-                raise RuntimeError("there is no model until two distinct points have been told")
-            fitted = smooth_result(self._problem(count), self._blends(), self._domain.region)
-            self._fitted = count, fitted
-        return self._fitted[1]
 
     def _selection(self, ids: Ints) -> Selection:
         return Selection(*self._record.asked.take(ids), self._record.indices[ids])
@@ -279,22 +239,20 @@ class Campaign:
     def _points(self, points: Any) -> Points:
         if isinstance(points, Points):
             return points
-        return results.read_places(self._domain, points).places.as_points()
+        return results.read_places(self._domain, self._record, points).places.as_points()
 
     @property
     def model(self) -> BezierModel:
         """The fit to every observation. It takes fractions, and holds within a mixture's limits."""
-        return self._fit().model
+        return self._fits.result.model
 
     @property
     def posterior(self) -> SmoothPosterior:
-        return self._fit().posterior
+        return self._fits.result.posterior
 
     def predict(self, points: Any) -> Tensor:
-        """Give the model's (rows, outputs) values."""
-        with torch.no_grad():
-            values: Tensor = self.model(self._points(points))
-        return values
+        """Give (rows, outputs) values: the model's, wherever it holds."""
+        return self.posterior.mean(self._points(points))
 
     def interval(
         self, points: Any, level: float = 0.95, *, noise: bool = True
@@ -321,7 +279,7 @@ class Campaign:
     def history(self) -> list[Round]:
         """A `Round` for each `tell`. Rounds that have not been fitted are fitted now."""
         return [
-            Round(number, observed, failed, self._errors_at(observed))
+            Round(number, observed, failed, self._fits.errors_at(observed))
             for number, (observed, failed) in enumerate(self._record.rounds, start=1)
         ]
 
@@ -367,7 +325,7 @@ class Campaign:
         """Draw an output's "prediction" or "std" over three parts, with the experiments."""
         from bsfnum.campaign.plots import ternary
 
-        return ternary(self._domain, self._record, self._fit(), output, quantity, ax)
+        return ternary(self._domain, self._record, self._fits.result, output, quantity, ax)
 
     def __repr__(self) -> str:
         record = self._record

@@ -110,6 +110,16 @@ class Domain:
         amounts = sheet.read(names)
         require_finite(torch.from_numpy(amounts), "the catalogue")
         plain, sums = cls.of(Points.from_amounts(amounts), None), amounts.sum(axis=1)
+        for name, column in zip(names, amounts.T, strict=True):
+            if (
+                len(names) > 2
+                and len(sums) > 4
+                and np.ptp(sums - column) < np.ptp(sums) / 4 - SAME * sums.max()
+            ):
+                raise ValueError(
+                    f"the catalogue's rows add up without its column {name!r}, so that is not a "
+                    "part; drop it"
+                )
         domain = dataclasses.replace(plain, names=names, total=float(f"{np.median(sums):.6g}"))
         domain.fractions(amounts, np.zeros(len(sums), np.int64), sheet.where)
         return dataclasses.replace(domain, sums=sums)
@@ -228,10 +238,12 @@ class Domain:
         digits = 12 - math.floor(math.log10(self.total))
         return np.asarray(np.round(places.points * totals[:, None], digits))
 
-    def fractions(self, amounts: Floats, cells: Ints, where: Callable[[int], str]) -> Places:
+    def fractions(
+        self, amounts: Floats, cells: Ints, where: Callable[[int], str], strict: Any = False
+    ) -> Places:
         """Scale rows of amounts, or of fractions, whose sums may be off by rounding.
 
-        `where(row)` names a row in an error.
+        `where(row)` names a row in an error. Rows marked in `strict` are allowed a tenth as much.
         """
         faults = {
             "has an amount that is negative or not finite": ~(
@@ -244,7 +256,7 @@ class Domain:
             if rows.any():
                 raise ValueError(f"{where(int(rows.argmax()))} {fault}; correct or drop that row")
         points, sums = self._rescaled(amounts.clip(min=0), cells)
-        slack = max(0.02, 0.005 * self.space.width) + SAME
+        slack = max(0.02, 0.005 * self.space.width) / np.where(strict, 10, 1).reshape(-1, 1) + SAME
         wrong = (np.abs(sums / self.total - 1) > slack).any(axis=1)
         if wrong.any() and (np.abs(sums - 1) > slack).any():
             row = int(wrong.argmax())

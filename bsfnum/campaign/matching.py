@@ -9,12 +9,12 @@ from bsfnum._inputs import to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.campaign.domain import SAME, Domain, Places
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.sheets import CELL, ID, Sheet
+from bsfnum.campaign.sheets import CELL, ID, Sheet, half_units
 from bsfnum.points import Points, Samples
 
-_NEAR = 0.0099  # of a part's range: an unnamed row this close to a pending point answers it
+_NEAR = 0.0099  # of a part's range: a row with no ID this close to a pending point settles it
 _ROUNDING = 0.005  # of the total: the coarsest that is undone in a row with no ID
-_ASTRAY = 0.1  # of the total: a row this far from the ask that its ID names is a mistake
+_ASTRAY = 0.1  # of the total: a row this far from the point that its ID names is a mistake
 
 
 class Given(NamedTuple):
@@ -37,7 +37,7 @@ def read_points(domain: Domain, points: Any) -> Given:
     return Given(domain.fractions(amounts, to_numpy(cell_ids), where), amounts, ids, where)
 
 
-def read_sheet(domain: Domain, sheet: Sheet, rows: Ints) -> Given:
+def read_sheet(domain: Domain, record: Record, sheet: Sheet, rows: Ints) -> Given:
     """Read some rows of a table. A blank amount is zero, if the others then make up the total."""
 
     def where(row: int) -> str:
@@ -49,54 +49,59 @@ def read_sheet(domain: Domain, sheet: Sheet, rows: Ints) -> Given:
             raise ValueError(f"{where(wrong.argmax())} has {name} {values[wrong][0]}; correct it")
         return np.array(np.nan_to_num(values, nan=-1), np.int64)
 
-    amounts = np.nan_to_num(sheet.read(domain.names)[rows])
-    cells = whole_numbers(CELL) if domain.space.n_cells > 1 else np.zeros(len(rows), np.int64)
     ids = whole_numbers(ID) if sheet.has(ID) else np.full(len(rows), -1)
-    return Given(domain.fractions(amounts, cells, where), amounts, ids, where)
+    named_only = sheet.has(ID) and not any(map(sheet.has, domain.names))
+    if (unknown := (ids >= record.asked.size) | (named_only & (ids < 0))).any():
+        row = int(unknown.argmax())
+        shown = ids[row] if ids[row] >= 0 else "blank"
+        raise ValueError(f"{where(row)} has {ID} {shown}, which names no point of this campaign")
+    if named_only:
+        return Given(record.asked.take(ids), None, ids, where)
+    typed = sheet.read(domain.names)[rows]
+    cells = whole_numbers(CELL) if domain.space.n_cells > 1 else np.zeros(len(rows), np.int64)
+    amounts, gapped = np.nan_to_num(typed), np.isnan(typed).any(axis=1)
+    return Given(domain.fractions(amounts, cells, where, strict=gapped), amounts, ids, where)
 
 
 def identify(domain: Domain, record: Record, given: Given) -> tuple[Places, Ints]:
-    """Give the points to record, and the ID of the ask that each answers, or -1.
+    """Give the points to record, and their IDs, which are -1 for new points.
 
-    A row that is a rounding of an asked or catalogued point stands for that point. Any other row
-    is recorded as it was told.
+    A row is known by its ID, or as the very same point, or as a rounding of a pending or
+    catalogued point, which it then stands for. Any other row is recorded as it was told.
     """
     places, ids, asked = given.places.join(), given.ids.copy(), record.asked
     typed, listed = _Typed(domain, given), domain.catalogue
     for row in np.flatnonzero(ids >= 0).tolist():
-        named = asked.take(slice(ids[row], ids[row] + 1))
-        if not named.size or _gaps(places, row, named).max() > _ASTRAY:
+        named = asked.take([ids[row]])
+        if _gaps(places, row, named).max() > _ASTRAY:
             raise ValueError(
-                f"{given.where(row)} has {ID} {ids[row]}, but this campaign asked for no such "
-                f"blend under it; correct the row, or clear its {ID} to record it as it is"
+                f"{given.where(row)} has {ID} {ids[row]}, which names a very different point; "
+                f"correct the row, or clear its {ID} to record it as it is"
             )
-        if len(typed.roundings(row, named, _ASTRAY)):
+        if len(typed.roundings(row, named, by_id=True)):
             places.put(row, named, 0)
     loose = ids < 0
-    for known in filter(None, (asked, record.observed, listed)):
+    for known in filter(None, (asked, listed)):
         same = np.where(loose, domain.find(places, known), -1)
         rows = np.flatnonzero(same >= 0)
         places.put(rows, known, same[rows])
         ids[rows], loose[rows] = same[rows] if known is asked else -1, False
-    waiting, everyone = np.setdiff1d(record.waiting, ids), np.arange(asked.size)
+    waiting = np.setdiff1d(record.waiting, ids)
     for row in np.flatnonzero(loose).tolist():
-        if typed.slack[row].any():
-            for among in waiting, everyone:
-                found = among[typed.roundings(row, asked.take(among), _ROUNDING)]
-                if len(found) == 1:
-                    ids[row] = found[0]
-                    places.put(row, asked, found[0])
-                    break
-            if ids[row] < 0 and listed is not None:
-                near = listed.take(domain.listed_near(places.take([row])))
-                found = typed.roundings(row, near, _ROUNDING)
-                if len(np.unique(near.points[found], axis=0)) == 1:
-                    places.put(row, near, found[0])
-                    continue
-        if ids[row] < 0 and len(waiting):
-            gaps = (_gaps(places, row, asked.take(waiting)) / (domain.ranges + SAME)).max(axis=1)
-            ids[row] = waiting[gaps.argmin()] if gaps.min() < _NEAR else -1
-        waiting = waiting[waiting != ids[row]]
+        if typed.slack.any():
+            near = asked.take(waiting)
+            if listed is not None:
+                near = near.join(listed.take(domain.listed_near(places.take([row]))))
+            found = typed.roundings(row, near, by_id=False)
+            pending = found[found < len(waiting)]
+            if len(pending) == 1 or len(np.unique(near.points[found], axis=0)) == 1:
+                places.put(row, near, found[0])
+                ids[row] = domain.find(places.take([row]), asked)[0]
+                waiting = waiting[waiting != ids[row]]
+                continue
+        gaps = (_gaps(places, row, asked.take(waiting)) / typed.ranges).max(axis=1)
+        if gaps.min(initial=1) < _NEAR:
+            ids[row], waiting = waiting[gaps.argmin()], np.delete(waiting, gaps.argmin())
     return places, ids
 
 
@@ -110,17 +115,26 @@ class _Typed:
     """Rows of amounts as fractions, with how far rounding may have moved each."""
 
     def __init__(self, domain: Domain, given: Given) -> None:
-        self.places, self.slack = given.places, np.zeros_like(given.places.points)
+        self.places, self.slack = given.places, np.zeros(domain.space.width)
+        self.ranges = np.where(domain.ranges > SAME, domain.ranges, 1)  # a fixed part is exempt
+        self.on_steps = np.zeros(given.places.size, bool)
         if given.amounts is None or not given.places.size:
             return
         sums = given.amounts[0].sum() / given.places.points[0].sum()
         total = min(domain.total, 1.0, key=lambda each: abs(sums - each))
         self.places = Places(given.amounts / total, given.places.cells)
-        for digits in range(6, -3, -1):  # the fewest decimals that show the whole of each column
-            shown = np.isclose(given.amounts.round(digits), given.amounts, rtol=1e-7, atol=1e-15)
-            self.slack[:, shown.all(axis=0)] = 0.5 * 10.0**-digits / total
+        self.slack = np.minimum(half_units(given.amounts) / total, self.ranges / 20)
+        if domain.mixture is not None and domain.mixture.step is not None:
+            doses = given.places.points * domain.total / domain.mixture.step
+            self.on_steps[:] = np.isclose(doses, doses.round(), rtol=1e-6).all(axis=1)
 
-    def roundings(self, row: int, others: Places, most: float) -> Ints:
-        """List the points of `others` that round to a row, moving by at most `most`."""
-        slack = np.minimum(self.slack[row], most) + SAME
-        return np.flatnonzero((_gaps(self.places, row, others) <= slack).all(axis=1))
+    def roundings(self, row: int, others: Places, by_id: bool) -> Ints:
+        """List the points of `others` that round to a row.
+
+        With no ID to vouch for it, a blend on the steps is itself, and an absent part is absent.
+        """
+        slack = self.slack
+        if not by_id:
+            doubtful = (self.places.points[row] > 0) & ~self.on_steps[row]
+            slack = np.minimum(slack, _ROUNDING) * doubtful
+        return np.flatnonzero((_gaps(self.places, row, others) <= slack + SAME).all(axis=1))

@@ -10,16 +10,17 @@ from bsfnum.campaign.journal import Entry
 
 
 class Record(NamedTuple):
-    """An ask's ID is its row in `asked`, and -1 stands for none."""
+    """A point's ID is its row in `asked`, which points told without being asked for also join."""
 
     outputs: tuple[str, ...] | None
     asked: Places
-    indices: Ints  # of each ask: its row in the catalogue, or else its ID
+    indices: Ints  # what `ask` gave for each: its row in the catalogue, or else its ID
     waiting: Ints  # the IDs with neither a result nor a failure
     observed: Places
     values: Floats
-    answers: Ints  # of each observation: its ask's ID
+    answers: Ints  # the ID of each observation
     failed: Places
+    lost: Ints  # the ID of each failure
     reasons: tuple[str, ...]
     rounds: tuple[tuple[int, int], ...]  # how many were observed and had failed, at each tell
 
@@ -27,26 +28,29 @@ class Record(NamedTuple):
     def empty(cls, width: int, outputs: tuple[str, ...] | None) -> "Record":
         none, values = np.empty(0, np.int64), np.empty((0, len(outputs or "y")))
         nowhere = Places(np.empty((0, width)), none)
-        return cls(outputs, nowhere, none, none, nowhere, values, none, nowhere, (), ())
+        return cls(outputs, nowhere, none, none, nowhere, values, none, nowhere, none, (), ())
 
     def after(self, entry: Entry) -> "Record":
         places = Places.read(entry, self.asked.points.shape[1])
+        ids = np.array(entry.get("ids", [-1] * places.size), np.int64)
+        fresh = ids < 0
+        ids[fresh] = self.asked.size + np.arange(fresh.sum())
+        indices = np.append(self.indices, entry.get("indices", ids[fresh]))
+        record = self._replace(asked=self.asked.join(places.take(fresh)), indices=indices)
         if entry["kind"] == "ask":
-            return self._replace(
-                asked=self.asked.join(places),
-                indices=np.append(self.indices, entry["indices"]),
-                waiting=np.append(self.waiting, self.asked.size + np.arange(places.size)),
-            )
-        waiting = np.setdiff1d(self.waiting, entry["ids"])
+            return record._replace(waiting=np.append(self.waiting, ids))
+        record = record._replace(waiting=np.setdiff1d(self.waiting, ids))
         if entry["kind"] == "fail":
-            reasons = self.reasons + (entry["reason"],) * places.size
-            return self._replace(waiting=waiting, failed=self.failed.join(places), reasons=reasons)
+            return record._replace(
+                failed=self.failed.join(places),
+                lost=np.append(self.lost, ids),
+                reasons=self.reasons + (entry["reason"],) * places.size,
+            )
         values = np.array(entry["values"], np.float64)
-        return self._replace(
+        return record._replace(
             outputs=tuple(entry["outputs"]) if entry["outputs"] else None,
-            waiting=waiting,
             observed=self.observed.join(places),
             values=np.concatenate([self.values.reshape(-1, values.shape[1]), values]),
-            answers=np.append(self.answers, entry["ids"]),
+            answers=np.append(self.answers, ids),
             rounds=(*self.rounds, (self.observed.size + places.size, self.failed.size)),
         )

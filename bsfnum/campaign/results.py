@@ -1,17 +1,16 @@
 """Read what `tell` is given: points and values, apart or in one table."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from bsfnum._inputs import as_floats, as_rows, to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum.campaign.domain import Domain
+from bsfnum.campaign.domain import Domain, Places
 from bsfnum.campaign.journal import Entry
 from bsfnum.campaign.matching import Given, identify, read_points, read_sheet
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.sheets import CELL, Sheet, as_names, fold, is_table
+from bsfnum.campaign.sheets import CELL, ID, Sheet, as_names, as_table, fold, half_units, is_table
 from bsfnum.points import Samples
 
 Names = tuple[str, ...]
@@ -38,42 +37,76 @@ def output_columns(record: Record) -> Names:
     )
 
 
-def read_places(domain: Domain, points: Any, skip_blank: bool = False) -> Given:
+def read_places(domain: Domain, record: Record, points: Any, skip_blank: bool = False) -> Given:
     """Read points in any of their forms."""
-    if not is_table(points):
+    if not is_table(points := as_table(points, (ID, *domain.names))):
         return read_points(domain, points)
     sheet = Sheet(points, "the table")
-    filled = ~np.isnan(sheet.read(domain.names)).all(axis=1)
-    return read_sheet(domain, sheet, np.flatnonzero(filled | (not skip_blank)))
+    present = [name for name in (ID, *domain.names) if sheet.has(name)]
+    filled = ~np.isnan(sheet.read(present or domain.names)).all(axis=1)
+    return read_sheet(domain, record, sheet, np.flatnonzero(filled | (not skip_blank)))
 
 
 def read_values(
-    domain: Domain, record: Record, values: Any, points: int
+    domain: Domain, record: Record, values: Any, places: Places
 ) -> tuple[Floats, Names | None]:
-    """Give (points, outputs) values, and their names if they have any.
+    """Give the (points, outputs) values of some points, and their names if they have any.
 
-    Those of a single point may be one flat row, or a number.
+    Those of a single point may be one flat row, or a number. Values that come with points or IDs
+    of their own are put in the order of `places`.
     """
-    names = None
-    if is_table(values):
+    names, own, count = None, None, places.size
+    if isinstance(values, tuple) and count > 1 and any(getattr(v, "ndim", 0) for v in values):
+        raise TypeError("a tuple of arrays could be rows or outputs; stack them as (rows, outputs)")
+    if is_table(values := as_table(values, output_columns(record))):
         sheet = Sheet(values, "values")
         names = _result_columns(domain, record, sheet, None, every=True)
+        own = values if sheet.has(ID) or all(map(sheet.has, domain.names)) else None
         values = sheet.read(names)
-    values = as_floats(values.values if isinstance(values, Samples) else values, "values")
-    rows = as_rows(values.reshape(1, -1) if points == 1 and values.ndim < 2 else values, "values")
-    if len(rows) != points:
-        raise ValueError(f"values has {len(rows)} rows, but there are {points} points")
-    return to_numpy(rows).astype(np.float64), names
+    elif isinstance(values, Samples):
+        own, values = values.points, values.values
+    values = as_floats(values, "values")
+    rows = as_rows(values.reshape(1, -1) if count == 1 and values.ndim < 2 else values, "values")
+    if len(rows) != count:
+        raise ValueError(f"values has {len(rows)} rows, but there are {count} points")
+    numbers = to_numpy(rows).astype(np.float64)
+    if own is not None:
+        numbers = numbers[_order(domain, record, places, read_places(domain, record, own))]
+    return numbers, names
+
+
+def _order(domain: Domain, record: Record, places: Places, own: Given) -> Ints:
+    """Give the row of `own` that is each of `places`."""
+    theirs, ids = identify(domain, record, own)
+    theirs.put(ids >= 0, record.asked, ids[ids >= 0])
+    wanted, held = domain.find(places, places), domain.find(theirs, places)
+    if not np.array_equal(np.sort(wanted), np.sort(held)):
+        raise ValueError(
+            "values holds points or IDs that are not those of points; pass it alone, as "
+            "tell(values), or pass only its results"
+        )
+    return held.argsort(kind="stable")[wanted.argsort(kind="stable").argsort()]
+
+
+def entry(record: Record, places: Places, ids: Ints, values: Floats, names: Names | None) -> Entry:
+    """Give the journal entry for some finite results."""
+    _require_outputs(record, values)
+    fields = {"kind": "tell", "outputs": record.outputs or names, "ids": ids.tolist()}
+    return fields | places.entry() | {"values": values.tolist()}
+
+
+def _require_outputs(record: Record, values: Floats) -> None:
+    have, need = values.shape[1], record.values.shape[1]
+    if (record.outputs or record.observed.size) and have != need:
+        raise ValueError(f"values has {have} output(s), but this campaign has {need}")
 
 
 def told(domain: Domain, record: Record, points: Any, values: Any) -> Entry | None:
-    """Give the journal entry for some results, or None if there is nothing new among them."""
-    given, numbers, names = _read(domain, record, points, values)
+    """Give the journal entry for what `tell` was given, or None if none of it is new."""
+    given, numbers, names = _read(domain, record, as_table(points, (ID, *domain.names)), values)
     if not len(numbers):
         return None
-    if (record.outputs or record.observed.size) and numbers.shape[1] != record.values.shape[1]:
-        have, need = numbers.shape[1], record.values.shape[1]
-        raise ValueError(f"values has {have} output(s), but this campaign has {need}")
+    _require_outputs(record, numbers)
     if (missing := ~np.isfinite(numbers).all(axis=1)).any():
         raise ValueError(
             f"{given.where(int(missing.argmax()))} has the values {numbers[missing][0].tolist()}, "
@@ -81,8 +114,7 @@ def told(domain: Domain, record: Record, points: Any, values: Any) -> Entry | No
         )
     places, ids = identify(domain, record, given)
     new = _new_rows(record, given.ids, numbers)
-    entry = {"kind": "tell", "outputs": record.outputs or names, "ids": ids[new].tolist()}
-    return entry | places.take(new).entry() | {"values": numbers[new].tolist()} if new else None
+    return entry(record, places.take(new), ids[new], numbers[new], names) if new else None
 
 
 def _read(
@@ -100,15 +132,17 @@ def _read(
         names = _result_columns(domain, record, sheet, values)
         numbers = sheet.read(names)
         rows = np.flatnonzero(~np.isnan(numbers).all(axis=1))
-        return read_sheet(domain, sheet, rows), numbers[rows], names
+        return read_sheet(domain, record, sheet, rows), numbers[rows], names
     if values is None:
         raise TypeError("tell needs values, unless points is Samples or a table that holds them")
-    given = read_places(domain, points)
+    given = read_places(domain, record, points)
     if is_table(points) and hasattr(values, "reindex") and hasattr(points, "index"):
         index = points.index  # pandas pairs rows by label, so one may have been sorted alone
         if index.is_unique and len(index) == len(values) and index.isin(values.index).all():
             values = values.reindex(index)
-    return given, *read_values(domain, record, values, given.places.size)
+    places = given.places.join()
+    places.put(given.ids >= 0, record.asked, given.ids[given.ids >= 0])
+    return given, *read_values(domain, record, values, places)
 
 
 def _result_columns(
@@ -117,14 +151,15 @@ def _result_columns(
     """Give the columns that hold the outputs, in the campaign's order."""
     known = output_columns(record)
     if names is None:
-        names = [name for name in sheet.others(point_columns(domain)) if not sheet.is_blank(name)]
-        if record.outputs or not names or set(map(fold, known)) & set(map(fold, names)):
+        names, present = sheet.others(point_columns(domain)), all(map(sheet.has, known))
+        filled = [name for name in names if not sheet.is_blank(name)]
+        # A blank default column beside a filled one leaves it open which is the result.
+        if record.outputs or (present and (not filled or fold(known[0]) in map(fold, filled))):
             return known
-        if len(names) != 1 and not every:
-            sheet.read(domain.names)
+        if present or not names or (len(names) > 1 and not every):
             raise ValueError(
-                f"name the table's result columns, as in tell(table, ['yield']); besides the "
-                f"parts it has {names}"
+                "name the table's result columns, as in tell(table, ['yield']), or name them "
+                f"once with Campaign(..., outputs=); besides the parts it has {names}"
             )
     names = output_names(domain, names)
     if record.outputs and set(map(fold, names)) != set(map(fold, known)):
@@ -133,18 +168,14 @@ def _result_columns(
 
 
 def _new_rows(record: Record, ids: Ints, values: Floats) -> list[int]:
-    """Drop the rows that an earlier copy of the same table brought: same ID, same values."""
-
-    def keys(ids: Ints, values: Floats) -> list[tuple[Any, ...]]:
-        rows = zip(ids.tolist(), values.tolist(), strict=True)
-        # Spreadsheets keep 15 digits, and pandas's parser may change the last of them.
-        return [(id, *(f"{value:.9e}" for value in row)) for id, row in rows]
-
-    if (ids < 0).all():
-        return list(range(len(ids)))
-    known, new = Counter(keys(record.answers, record.values)), []
-    for row, key in enumerate(keys(ids, values)):
-        known[key] -= 1
-        if ids[row] < 0 or known[key] < 0:
+    """Drop the rows that an earlier copy of the table brought: same ID, same values as shown."""
+    slack, unclaimed, new = half_units(values), np.ones(record.observed.size, bool), []
+    for row, point in enumerate(ids.tolist()):
+        copies = np.flatnonzero((record.answers == point) & unclaimed)
+        if len(copies):
+            gaps = np.abs(record.values[copies] - values[row])
+            copies = copies[(gaps <= slack + 1e-6 * np.abs(values[row])).all(axis=1)]
+        unclaimed[copies[:1]] = False
+        if not len(copies):
             new.append(row)
     return new

@@ -9,7 +9,7 @@ import numpy as np
 
 from bsfnum._kernels.runtime import Floats
 
-ID, CELL = "ask_id", "cell"
+ID, CELL = "point_id", "cell"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -34,6 +34,21 @@ def as_names(names: Iterable[str], label: str) -> tuple[str, ...]:
 
 def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns")
+
+
+def as_table(data: Any, names: Iterable[str]) -> Any:
+    """Take a Series that is labelled with some of `names` as a table of one row."""
+    labels = data.index if hasattr(data, "iloc") and not is_table(data) else ()
+    return data.to_frame().T if set(map(fold, labels)) & set(map(fold, names)) else data
+
+
+def half_units(columns: Floats) -> Floats:
+    """Give how far rounding may have moved each column, by the fewest decimals that show it."""
+    slack = np.zeros(columns.shape[1])
+    for digits in range(6, -1, -1):
+        shown = np.isclose(columns.round(digits), columns, rtol=1e-7, atol=0) | np.isnan(columns)
+        slack[shown.all(axis=0)] = 0.5 * 10.0**-digits
+    return slack
 
 
 class Sheet:

@@ -223,3 +223,21 @@ def test_the_model_is_ordinary_and_apart_from_the_posterior(tmp_path):
 def test_bad_samples_are_refused(points, cause):
     with pytest.raises(ValueError, match=cause):
         fit_smooth(Samples(points, np.arange(len(points))))
+
+
+def test_tied_scores_and_faint_rows_do_not_distort_the_noise():
+    scored = sample(TRIANGLE, 15, seed=0).take(np.arange(120) % 15)
+    scores = noisy(3 * wave(scored), 0.3).round()
+    assert 0.3 < fit_smooth(Samples(scored, scores)).posterior.noise_std < 0.5
+    for seed in range(6):
+        seen, weights = sample(TRIANGLE, 40, seed=seed), np.where(np.arange(40) < 3, 1e-12, 1)
+        samples = Samples(seen, noisy(wave(seen), 0.05, seed), weights=weights)
+        assert 0.03 < fit_smooth(samples).posterior.noise_std < 0.08
+
+
+def test_an_output_that_needs_a_patch_leaves_the_others_whole():
+    x = 0.05 * sample(TRIANGLE, 40, seed=0).parameters + torch.tensor([0.3, 0.3, 0.35])
+    result = fit_smooth(Samples(x, torch.stack([x[:, 0], torch.sin(150 * x[:, 1])], 1)))
+    assert result.model([[0.8, 0.1, 0.1]])[0, 0].item() == pytest.approx(0.8, abs=1e-3)
+    assert "output(s) [1]" in result.message
+    assert result.posterior.mean([[0.8, 0.1, 0.1]]).abs().max() < 10

@@ -97,8 +97,8 @@ def test_a_later_format_is_refused(tmp_path, monkeypatch):
 def test_format_version_1_opens_whole(tmp_path):
     campaign = Campaign.load(shutil.copy(ROOT / "tests/files/version-1.campaign", tmp_path))
     table = campaign.to_frame()
-    assert table.columns.tolist() == ["ask_id", "a", "b", "y"]
-    expected = [[-1, 0, 10, 1.5], [-1, 5, 5, 2.5], [0, 10, 0, -1], [1, 7.5, 2.5, -1]]
+    assert table.columns.tolist() == ["point_id", "a", "b", "y"]
+    expected = [[0, 0, 10, 1.5], [4, 5, 5, 2.5], [2, 10, 0, -1], [3, 7.5, 2.5, -1]]
     assert table.fillna(-1).to_numpy().tolist() == expected
     assert [(f.point.parameters.tolist(), f.reason) for f in campaign.failures] == [
         ([[0.25, 0.75]], "spilt")

@@ -166,3 +166,23 @@ def test_plots_show_the_record_and_names_stay_text():
     for ax in curve, ternary, campaign.plot_ternary(quantity="std"):
         ax.figure.canvas.draw()
     plt.close("all")
+
+
+def test_run_does_not_stop_while_a_feature_is_being_found_or_the_domain_is_unseen():
+    def bump(points):
+        return torch.exp(-40 * (points.parameters - torch.tensor([0.2, 0.3, 0.5])).square().sum(1))
+
+    assert Campaign(TRIANGLE, seed=0).run(bump, 30, patience=5, progress=False) == "budget"
+    campaign, x = Campaign(TRIANGLE, seed=0), np.linspace(0, 1, 20)
+    for part in x[::2], x[1::2]:
+        campaign.tell(np.column_stack([part, 1 - part, 0 * part]), part)
+    campaign.run(lambda p: p.parameters @ p.parameters.new([1, 0, 3]), 40, 4, target_error=0.01)
+    assert campaign.predict([[0, 0, 1]]).item() == pytest.approx(3, abs=0.01)
+
+
+def test_predictions_beyond_a_mixture_s_limits_stay_sound():
+    campaign = Campaign(Mixture(["a", "b", "c"], {"a": (0.3, 0.45), "b": (0.3, 0.45)}), seed=0)
+    campaign.run(lambda p: torch.sin(30 * p.parameters[:, 0]), 20, 10, progress=False)
+    campaign.tell(outside := [[0.1, 0.1, 0.8]], 0.24)
+    assert campaign.predict(outside).item() == pytest.approx(0.24, abs=0.01)
+    assert [end.item() for end in campaign.interval(outside)] == pytest.approx([0.24] * 2, abs=0.05)

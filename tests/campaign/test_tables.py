@@ -1,11 +1,12 @@
 import io
+import math
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
-from bsfnum import Campaign, Points
+from bsfnum import Campaign, Mixture, Points, Samples
 from tests.campaign.problems import DOMAINS, PAINT, response
 
 PARTS = list(PAINT.names)
@@ -25,11 +26,11 @@ EDITS = {
     "as it was": lambda sheet: sheet,
     "reordered": lambda sheet: through_csv(sheet.iloc[::-1, ::-1]),
     "whole percent": lambda sheet: sheet.round(dict.fromkeys(PARTS, 0)),
-    "rounded, no IDs": lambda sheet: sheet.round(dict.fromkeys(PARTS, 0)).drop(columns="ask_id"),
+    "rounded, no IDs": lambda sheet: sheet.round(dict.fromkeys(PARTS, 0)).drop(columns="point_id"),
     "text": lambda sheet: through_csv(sheet, dtype=str).map(" {} ".format),
     "headers": lambda sheet: sheet.rename(columns=lambda name: f"\ufeff {name.upper()} "),
     "notes and gaps": lambda sheet: sheet.assign(notes="ok").reindex([0, 1, 9, 2, 3, 4, 5, 10]),
-    "indexed": lambda sheet: sheet.set_index("ask_id"),
+    "indexed": lambda sheet: sheet.set_index("point_id"),
     "a dict": lambda sheet: sheet.to_dict("list"),
 }
 
@@ -41,7 +42,7 @@ def test_a_sheet_comes_back_as_the_same_results(edit):
     campaign.tell(EDITS[edit](sheet))
     assert not len(campaign.pending)
     pd.testing.assert_frame_equal(
-        campaign.to_frame().sort_values("ask_id", ignore_index=True), sheet
+        campaign.to_frame().sort_values("point_id", ignore_index=True), sheet
     )
 
 
@@ -88,10 +89,69 @@ def test_outputs_go_by_name_and_rows_by_label():
         campaign.tell(sheet, "x")
 
 
-def test_the_only_filled_column_is_the_result():
+def test_a_stray_column_is_not_taken_for_the_result():
     campaign = Campaign(PAINT, seed=0)
-    campaign.tell(campaign.to_frame(campaign.ask(2)).assign(gloss=[1, 2]))
-    assert campaign.to_frame().gloss.tolist() == [1, 2]
+    sheet = campaign.to_frame(campaign.ask(2)).assign(vial=[7, 8])
+    with pytest.raises(ValueError, match="name the table's result"):
+        campaign.tell(sheet)
+    campaign.tell(sheet.assign(value=[1, 2]))
+    assert campaign.samples.values.tolist() == [[1], [2]]
+
+
+@pytest.mark.parametrize("columns", [["point_id", "gloss"], [*PARTS, "gloss"], "samples"])
+@pytest.mark.parametrize("how", ["batch", "sheet", "run", "alone"])
+def test_values_that_name_their_points_go_to_them(columns, how):
+    campaign, batch, sheet = started()
+    order = [3, 5, 0, 1, 4, 2]
+    if columns == "samples":
+        results = Samples(batch, response(batch)).take(order)
+    else:
+        results = sheet.loc[order, columns].reset_index(drop=True)
+    if how == "run":
+        campaign.run(lambda _: results, 6, 6, progress=False)
+    else:
+        campaign.tell(*{"batch": [batch], "sheet": [sheet], "alone": []}[how], results)
+    assert torch.equal(campaign.samples.values[:, 0], response(campaign.samples.points))
+    assert not len(campaign.pending)
+
+
+def test_values_of_other_points_are_refused():
+    campaign, batch, sheet = started()
+    with pytest.raises(ValueError, match="not those of points"):
+        campaign.tell(batch.take([0, 1]), sheet[1:3])
+
+
+def test_a_series_is_a_row_with_names():
+    campaign = Campaign(PAINT, seed=0, outputs=["gloss", "cost"])
+    campaign.run(lambda _: pd.Series({"cost": 100, "gloss": 0.5}), 1, progress=False)
+    sheet = campaign.to_frame(campaign.ask(2)).assign(gloss=0.25, cost=50)
+    campaign.tell(sheet.iloc[0])
+    for _ in range(2):
+        campaign.fail(sheet.iloc[1])
+    assert campaign.samples.values.tolist() == [[0.5, 100], [0.25, 50]]
+    assert (len(campaign.pending), len(campaign.failures)) == (0, 1)
+
+
+def test_the_campaign_s_own_table_adds_nothing():
+    campaign, _, sheet = started()
+    campaign.tell([[30, 30, 40], [30, 30, 40], [50, 50, 0]], [0.123456, 0.123456, 7])
+    campaign.tell(sheet[:4])
+    table = campaign.to_frame()
+    for copy in table, table.round(3), table.astype("float32"):
+        campaign.tell(copy)
+    assert campaign.to_frame().equals(table)
+
+
+def test_deliberate_blends_are_not_taken_for_roundings():
+    campaign = Campaign(Mixture(["a", "b"], {"a": (32.5, 60)}, step=0.5, total=100), seed=0)
+    asked = campaign.to_frame(campaign.ask(1)).iloc[0]
+    blend = [math.floor(asked.a) + 1, 99 - math.floor(asked.a)]
+    campaign.tell([blend], 1)
+    np.testing.assert_allclose(campaign.samples.points.parameters * 100, [blend])
+    doped = Campaign(pd.DataFrame({"a": [99.6, 50], "b": [0.4, 50]}), seed=0)
+    doped.ask(2)
+    doped.tell([[100, 0]], 1)
+    assert doped.samples.points.parameters.tolist() == [[1, 0]]
 
 
 def test_a_catalogue_in_a_table_keeps_its_units_and_rows():
@@ -113,8 +173,8 @@ def test_a_catalogue_in_a_table_keeps_its_units_and_rows():
         ("gloss", np.inf, "row 2"),
         ("resin", 3.3, "row 2.*sum to"),
         ("resin", None, "row 2.*sum to"),
-        ("ask_id", 99, "row 2.*ask_id 99"),
-        ("ask_id", 1.5, "row 2.*ask_id 1.5"),
+        ("point_id", 99, "row 2.*point_id 99"),
+        ("point_id", 1.5, "row 2.*point_id 1.5"),
         ("Resin", 1, "one column named 'resin'"),
     ],
 )
@@ -125,3 +185,11 @@ def test_a_bad_cell_is_named_and_nothing_is_recorded(column, cell, cause):
     with pytest.raises(ValueError, match=cause):
         campaign.tell(sheet)
     assert (len(campaign.samples), len(campaign.pending)) == (0, 6)
+
+
+def test_a_blank_trace_amount_and_a_stray_catalogue_column_are_refused():
+    with pytest.raises(ValueError, match=r"sum to 98\.5"):
+        Campaign(PAINT).tell({"resin": 48.6, "solvent": 49.9, "pigment": None, "gloss": 1})
+    table = started()[2].drop(columns="point_id")
+    with pytest.raises(ValueError, match="'gloss', so that is not a part"):
+        Campaign(table)

@@ -15,6 +15,7 @@ from bsfnum.bezier.smooth.tuning import Scored, tune_noise, tune_polynomials, tu
 
 MAX_POINTS = 10_000
 _TUNING_POINTS = 400
+_FAINT = 0.05  # of the median weight
 _HOPELESS = 8  # a setting whose loss is this far behind the best is not even conditioned
 _TEMPERATURE = 1.5  # above one, since none of the priors is the truth
 _MOST_PROCESSES = 4
@@ -98,7 +99,10 @@ def fit_blends(problem: Problem, region: Floats | None = None) -> list[Blend]:
     weights = _rounded(weights / np.median(weights))
     frames = [Frame.around(points if region is None else region, warp) for warp in (False, True)]
     nets = [Net(space, order, decay) for order in (1, 2, 3) for decay in (2.0, 20.0, 200.0)]
-    tuning = np.sort(np.random.default_rng(0).permutation(size)[:_TUNING_POINTS])
+    # A faint row that happens to fit well would make the other rows look free of noise.
+    firm = np.flatnonzero(np.bincount(groups, weights) >= _FAINT)
+    firm = np.random.default_rng(0).permutation(firm if len(firm) > 1 else size)
+    tuning = np.sort(firm[:_TUNING_POINTS])
 
     def fit_output(values: Floats) -> Blend:
         centre, spread, values = _standardised(values, weights)
@@ -112,7 +116,7 @@ def fit_blends(problem: Problem, region: Floats | None = None) -> list[Blend]:
             scored = [*tune_radial(frames, few), *tune_polynomials(frames[0], dimension, few)]
         scored.sort(key=lambda each: each[0])
         guide = next(each for _, each in scored if not isinstance(each.prior, Polynomial))
-        processes, shares = _weighed(scored, few, _MOST_PROCESSES if size == len(tuning) else 2)
+        processes, shares = _weighed(scored, few, _MOST_PROCESSES if size <= _TUNING_POINTS else 2)
         if size > len(tuning):
             processes = [Process(process.setting, data) for process in processes]
         return Blend(centre, spread, data, processes, shares, guide)
@@ -141,9 +145,10 @@ def _merged(sites: Sites, groups: Ints, values: Floats, weights: Floats) -> Obse
     totals = np.bincount(groups, weights).astype(np.float64)
     means = np.bincount(groups, weights * values) / totals
     scatter = np.bincount(groups, weights * np.square(values - means[groups]))
-    # A row that is repeated to the last digit is a copy, and says nothing about the noise.
+    # Rows that all agree to the last digit are copies, and say nothing about the noise.
     distinct = np.unique(np.column_stack([groups, values]), axis=0)[:, 0].astype(np.int64)
-    repeats = np.bincount(distinct).astype(np.float64) - 1
+    varied = np.bincount(distinct) > 1
+    repeats = np.where(varied, np.bincount(groups, weights >= _FAINT) - 1.0, 0.0).clip(min=0)
     return Observations(sites, means, totals, np.where(repeats > 0, scatter, 0.0), repeats)
 
 

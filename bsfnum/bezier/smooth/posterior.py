@@ -1,6 +1,6 @@
 """A fit with no degree or penalty to choose, and how unsure it is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,8 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.problem import Problem
 from bsfnum.bezier.results import FitDiagnostics, FitResult, MatrixDiagnostics
 from bsfnum.bezier.smooth.blend import Blend, fit_blends
-from bsfnum.bezier.smooth.priors import Sites, as_sites, control_sites
-from bsfnum.bezier.smooth.projection import project, smooth_space
+from bsfnum.bezier.smooth.priors import as_sites, control_sites
+from bsfnum.bezier.smooth.projection import NEGLIGIBLE, Projector, project, smooth_space
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Points, Samples
 
@@ -29,10 +29,10 @@ class SmoothPosterior:
         space: BezierSpace,
         blends: Sequence[Blend],
         coefficients: Floats,
-        nodes: Sites,
-        to_controls: Callable[[Floats], Floats],
+        projectors: Sequence[Projector],
     ) -> None:
-        self._blends, self._nodes, self._to_controls = blends, nodes, to_controls
+        self._blends, self._projectors = blends, projectors  # a glued space needs no projectors
+        self._regional = np.array([each.regional for each in projectors] or [False] * len(blends))
         self._centres, self._spreads = np.array([(b.centre, b.spread) for b in blends]).T
         self._standard = BezierModel(space, coefficients).requires_grad_(False)
         self._mean = self._in_units(coefficients).requires_grad_(False)
@@ -42,46 +42,65 @@ class SmoothPosterior:
         """The (outputs,) standard deviation of one measurement of median weight."""
         return torch.from_numpy(self._spreads * np.sqrt([blend.noise for blend in self._blends]))
 
+    def mean(self, points: Any) -> Tensor:
+        """Give the model's (rows, outputs) values, or the process's beyond a model's region."""
+        if self._regional.any():
+            return self._moments(points, noise=False)[0]
+        values: Tensor = self._mean(points).detach()
+        return values
+
     def std(self, points: Any, *, noise: bool = False) -> Tensor:
-        """Give the model's (rows, outputs) root mean square error as a guess at the response.
+        """Give the (rows, outputs) root mean square error of `mean` as a guess at the response.
 
         With `noise`, it is the error as a guess at a new measurement.
         """
-        space = self._standard.space
-        parameters, cell_ids = space.unpack(points, "points")
-        rows, cells = parameters.detach().cpu().double(), cell_ids.cpu()
-        space.validate_rows(rows, cells, "points")
-        variances = to_numpy(self._standard(Points(rows, cells)))
-        if len(rows):
-            sites = as_sites(space, to_numpy(rows), to_numpy(cells))
-            for column, blend in zip(variances.T, self._blends, strict=True):
-                mean, variance = blend.moments(sites)
-                column[:] = np.square(column - mean) + variance + noise * blend.noise
-        return torch.from_numpy(np.sqrt(variances) * self._spreads).to(parameters.device)
+        return self._moments(points, noise)[1]
 
     def interval(
         self, points: Any, level: float = 0.95, *, noise: bool = True
     ) -> tuple[Tensor, Tensor]:
-        """Give (low, high) about the model, which hold a new measurement with that probability.
+        """Give (low, high) about `mean`, which hold a new measurement with that probability.
 
         With `noise=False` they hold the response itself. Each is (rows, outputs).
         """
         freedom = [blend.data.freedom for blend in self._blends]
         quantiles = torch.from_numpy(scipy.special.stdtrit(freedom, (1 + as_level(level)) / 2))
-        std = self.std(points, noise=noise)
-        centre, half = self._mean(points).detach(), std * quantiles.to(std.device)
+        centre, std = self._moments(points, noise)
+        half = std * quantiles.to(std.device)
         return centre - half, centre + half
+
+    def _moments(self, points: Any, noise: bool) -> tuple[Tensor, Tensor]:
+        space = self._standard.space
+        parameters, cell_ids = space.unpack(points, "points")
+        rows, cells = parameters.detach().cpu().double(), cell_ids.cpu()
+        space.validate_rows(rows, cells, "points")
+        centres, errors = (to_numpy(m(Points(rows, cells))) for m in (self._mean, self._standard))
+        if len(rows):
+            sites = as_sites(space, to_numpy(rows), to_numpy(cells))
+            means, variances = np.transpose([b.moments(sites) for b in self._blends], (1, 2, 0))
+            gaps = np.square(errors - means)
+            strayed = self._regional & (gaps > np.maximum(variances, NEGLIGIBLE))
+            centres = np.where(strayed, self._centres + self._spreads * means, centres)
+            variances += np.where(strayed, 0, gaps) + [noise * b.noise for b in self._blends]
+            errors = np.sqrt(variances) * self._spreads
+        return torch.tensor(centres, device=parameters.device), torch.tensor(
+            errors, device=parameters.device
+        )
 
     def sample_models(self, n_models: int = 10, *, seed: int | None = None) -> list[BezierModel]:
         """Draw models of the fit's space, as `Ensemble.from_posterior` needs."""
         count, random = as_count(n_models, "n_models"), np.random.default_rng(next_seed(seed))
-        size = self._nodes.shape[0]
+        nodes = [each.nodes for each in self._projectors]
+        nodes = nodes or [control_sites(self._mean.space)] * len(self._blends)
+        size = nodes[0].shape[0]
         require_memory(
             size * (3 * size + count * (len(self._blends) + 3)),
             f"drawing {count:,} models of {self._mean.space}",
             "draw fewer, or use std and interval",
         )
-        draws = [self._to_controls(b.draw(self._nodes, count, random)) for b in self._blends]
+        draws = [b.draw(sites, count, random) for b, sites in zip(self._blends, nodes, strict=True)]
+        if self._projectors:
+            draws = [each(values) for each, values in zip(self._projectors, draws, strict=True)]
         return [self._in_units(each) for each in np.transpose(draws)]
 
     def _in_units(self, coefficients: Floats) -> BezierModel:
@@ -138,13 +157,14 @@ def smooth_result(
     """Write fitted blends as a model, which need only follow them within `region`."""
     space = problem.space
     if space.mesh is None:
-        projection, coefficients = project(space.shapes[0].dimensions, blends, region)
-        space = projection.space
-        posterior = SmoothPosterior(space, blends, coefficients, projection.nodes, projection)
+        projectors, coefficients = project(space.shapes[0].dimensions, blends, region)
+        space = projectors[0].space
     else:
-        controls = control_sites(space)
-        coefficients = np.column_stack([blend.mean(controls) for blend in blends])
-        posterior = SmoothPosterior(space, blends, coefficients, controls, np.asarray)
+        projectors, coefficients = (
+            [],
+            np.column_stack([b.mean(control_sites(space)) for b in blends]),
+        )
+    posterior = SmoothPosterior(space, blends, coefficients, projectors)
     model = posterior._in_units(coefficients)
     used = np.flatnonzero(problem.weights)
     predicted = to_numpy(model(Points(problem.points[used], problem.cells[used])))
@@ -160,4 +180,9 @@ def smooth_result(
         MatrixDiagnostics((len(used) + size, size), size, None),
     )
     message = "the prior determines every control point"
+    if regional := [output for output, each in enumerate(projectors) if each.regional]:
+        message += (
+            f"; the model follows output(s) {regional} only in the region of the data, so use "
+            "posterior.mean beyond it"
+        )
     return SmoothFitResult(model, metrics, diagnostics, "solved", message, posterior)

@@ -25,7 +25,7 @@ _MOST_DEGREE = 999
 REGION_POINTS = 5800  # the nodes of the largest projection, and points to check it at
 # A ridge bounds the control points, and with them the rounding error of a prediction.
 _RIDGE, _REGION_RIDGE = 1e-9, 1e-12
-_NEGLIGIBLE = 1e-4  # of an output's variance
+NEGLIGIBLE = 1e-4  # of an output's variance
 _PATCH_RATIO = 10  # of the posterior variance overall to that near the data
 _TOLERANCE = 0.02  # of the posterior variance, for the mean squared error of a projection
 _CHECKS = 200
@@ -63,6 +63,7 @@ class Projector:
     """Minimises the mean squared error at `nodes`, plus a ridge, through a QR factorisation."""
 
     space: BezierSpace
+    regional: bool  # whether the nodes fill only a region of the cell
     nodes: Floats
     orthogonal: Floats
     triangle: Floats
@@ -83,7 +84,8 @@ class Projector:
         sizes = size**-0.5 if region is None else np.linalg.norm(matrix, axis=0).clip(min=1e-30)
         np.fill_diagonal(matrix[len(nodes) :], ridge * sizes)
         q, r = scipy.linalg.qr(matrix, overwrite_a=True, mode="economic", check_finite=False)
-        return cls(space, nodes, q[: len(nodes)] / math.sqrt(len(nodes)), np.asfortranarray(r))
+        orthogonal = q[: len(nodes)] / math.sqrt(len(nodes))
+        return cls(space, region is not None, nodes, orthogonal, np.asfortranarray(r))
 
     def __call__(self, values: Floats) -> Floats:
         """Map (nodes, columns) values to (controls, columns) coefficients."""
@@ -150,25 +152,31 @@ def _climb(
 
 def project(
     dimensions: tuple[int, ...], blends: Sequence[Blend], region: Floats | None
-) -> tuple[Projector, Floats]:
-    """Give a projection that follows the blends' means, and their coefficients.
+) -> tuple[list[Projector], Floats]:
+    """Give a projection for each blend, all of one degree, and the coefficients of their means.
 
-    It follows them within `region`, or else over the whole cell. Data in a patch too small for
-    that to be done well is its own region.
+    They follow the means within `region`, or else over the whole cell. For an output that cannot
+    be followed so, because the data fills only a small patch, that patch is the region.
     """
     shapes, uniform = _ladder(dimensions)
     observed = blends[0].data.sites
     # Draws from the posterior vary between the observations, so they need room of their own.
     shapes = [s for s in shapes[:-1] if s.n_controls >= 1.5 * len(observed)] + shapes[-1:]
     if region is not None:
-        return _climb(shapes, blends, region, [_Check(blends, region[-_CHECKS:])])
+        projector, coefficients = _climb(
+            shapes, blends, region, [_Check(blends, region[-_CHECKS:])]
+        )
+        return [projector] * len(blends), coefficients
     near, overall = _Check(blends, _near(shapes[0], observed, _CHECKS)), _Check(blends, uniform)
-    whole = _climb(shapes, blends, None, [near, overall])
-    spoilt = near.errors(*whole) > np.maximum(near.variances, _NEGLIGIBLE)
-    if not (spoilt & (overall.variances > _PATCH_RATIO * near.variances)).any():
-        return whole
+    whole, coefficients = _climb(shapes, blends, None, [near, overall])
+    spoilt = near.errors(whole, coefficients) > np.maximum(near.variances, NEGLIGIBLE)
+    spoilt &= overall.variances > _PATCH_RATIO * near.variances
+    if not spoilt.any():
+        return [whole] * len(blends), coefficients
     patch = _near(shapes[0], observed, _CHECKS + REGION_POINTS)[_CHECKS:]
-    return _climb(shapes, blends, patch, [near])
+    local, within = _climb(shapes if spoilt.all() else whole.space.shapes, blends, patch, [near])
+    projectors = [local if each else whole for each in spoilt]
+    return projectors, within if spoilt.all() else np.where(spoilt, within, coefficients)
 
 
 def smooth_space(space: BezierSpace) -> BezierSpace:
