@@ -91,7 +91,7 @@ def small_round(lib):
 CASES = [
     (
         "farthest_points, 10,000 x 2,000, width 4, n=8",
-        50,
+        100,
         partial(farthest, rows=10_000, width=4, n=8),
     ),
     *(

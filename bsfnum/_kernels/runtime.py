@@ -16,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Arithmetic operations in one kernel call. Ctrl-C waits for the running call, so it must be short.
 SLICE_WORK = 50_000_000
+_SHARED_WORK = 3_000_000  # the least that is worth handing to another thread
 SLICE_ROWS = 1 << 16
 
 # Kernels never allocate, so reference counting (`_nrt`) would only slow their inner calls.
@@ -51,12 +52,24 @@ def in_slices(
 ) -> list[Result]:
     """Call `work` on short slices that cover `rows` rows of at most `row_cost` operations each."""
     step = min(most, max(1, SLICE_WORK // max(1, row_cost)))
+    if threads > 1:  # finer slices let the threads finish together
+        step = min(step, max(-(-rows // (16 * threads)), _SHARED_WORK // max(1, row_cost), 1))
     slices = [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
     if threads == 1 or len(slices) < 2:
         return [work(part) for part in slices]
+    waiting, results = iter(slices), {}
+
+    def drain() -> None:
+        for part in waiting:
+            results[part.start] = work(part)
+
     # The pool lives for one call: a lasting one would have no threads in a forked child.
-    pool = ThreadPoolExecutor(threads)
-    try:
-        return list(pool.map(work, slices))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(threads - 1) as pool:
+        try:
+            helpers = [pool.submit(drain) for _ in range(min(threads, len(slices)) - 1)]
+            drain()
+        finally:
+            list(waiting)  # after an error or Ctrl-C, the helpers stop at their present slice
+    for helper in helpers:
+        helper.result()
+    return [results[part.start] for part in slices]

@@ -187,15 +187,22 @@ def _gather(data: Tensor, axis: int, rows: Ints) -> NDArray[Any]:
 
 def _top_rows(scores: Tensor, n: int, fetch: Fetch, members: int, outputs: int) -> Tensor:
     """Keep the rows whose scores may be among the top n, and rank those exactly on the host."""
-    nth = scores.topk(n, sorted=False).values.min().item()  # topk ranks NaN first
-    if math.isnan(nth):
+    # On the CPU this is NumPy's work: torch's threads would go on spinning after it.
+    xp: Any
+    values: Any
+    xp, values = (np, to_numpy(scores)) if scores.is_cpu else (torch, scores)
+    leaders = (
+        np.partition(values, -n)[-n:] if scores.is_cpu else scores.topk(n, sorted=False).values
+    )
+    if math.isnan(nth := leaders.min().item()):  # both rank NaN highest
         raise _not_finite(first_row(scores.isnan()))
     _warn_if_alone(members, stacklevel=4)
     if nth > 0:
-        rows = (scores >= disagreement.lowest_contender(nth, members, outputs)).nonzero()[:, 0]
+        rows = xp.where(values >= disagreement.lowest_contender(nth, members, outputs))[0]
     else:  # a score of zero is exact, so the earliest such rows fill the batch
-        rows = torch.cat([scores.nonzero()[:, 0], (scores[:n] == 0).nonzero()[:, 0]])[:n]
+        rows = xp.concatenate([xp.where(values > 0)[0], xp.where(values[:n] == 0)[0]])[:n]
     # Other threads would not be on the caller's CUDA stream.
     threads = torch.get_num_threads() if scores.is_cpu else 1
-    ranked = disagreement.rank_exactly(to_numpy(rows), n, fetch, members * outputs, threads)
+    rows = to_numpy(torch.as_tensor(rows, device=scores.device))
+    ranked = disagreement.rank_exactly(rows, n, fetch, members * outputs, threads)
     return torch.from_numpy(ranked).to(scores.device)

@@ -1,12 +1,13 @@
 """Coverage: ask where the nearest observation is farthest away."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from bsfnum._inputs import as_batch_size, as_count, as_rows, require_finite, to_numpy
-from bsfnum._kernels import farthest
+from bsfnum._kernels import checks, farthest
 from bsfnum._kernels.runtime import doubles
 from bsfnum.active_learning import _device
 from bsfnum.points import Points, Samples, Selection, unpack
@@ -56,8 +57,9 @@ def _select(
             f"candidates has width {points.shape[1]}, but observed has width "
             f"{observed.shape[1]}; give both the same coordinates"
         )
-    largest = max(require_finite(points, "candidates"), require_finite(observed, "observed"))
-    scale = farthest.scale_for(largest)
+    scale = farthest.scale_for(
+        max(_magnitude(points, "candidates"), _magnitude(observed, "observed"))
+    )
     if _device.on_gpu(points):
         from bsfnum.active_learning import _cuda
 
@@ -73,3 +75,8 @@ def _select(
         threads=torch.get_num_threads(),
     )
     return torch.from_numpy(rows).to(points.device)
+
+
+def _magnitude(data: Tensor, name: str) -> float:
+    largest = checks.magnitude(to_numpy(data), torch.get_num_threads()) if data.is_cpu else math.nan
+    return largest if math.isfinite(largest) else require_finite(data, name)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bsfnum._inputs import as_count, first_row, require_finite
+from bsfnum._inputs import as_count, first_row, require_finite, to_numpy
+from bsfnum._kernels import checks
 from bsfnum._kernels.bernstein import Tables
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.gluing import Mesh, as_labels, coordinate_order, glue
@@ -247,6 +248,10 @@ class BezierSpace:
             )
         if not len(parameters):
             return
+        if parameters.is_cpu:
+            arrays = to_numpy(parameters), to_numpy(cell_ids), self.cell_shapes, self._sum_ends
+            if checks.all_inside(*arrays, ROW_TOLERANCE, torch.get_num_threads()):
+                return
         low, high = torch.aminmax(cell_ids)
         if int(low) < 0 or int(high) >= self.n_cells:
             row = first_row((cell_ids < 0) | (cell_ids >= self.n_cells))
@@ -286,6 +291,14 @@ class BezierSpace:
             for column, factor in enumerate(shape.factors):
                 members[kind, factor, column] = targets[kind, column] = 1
         return torch.from_numpy(members), torch.from_numpy(targets)
+
+    @cached_property
+    def _sum_ends(self) -> Floats:
+        ends = np.full((len(self.shapes), self.width), -1.0)
+        ends[:, -1] = 0
+        for kind, shape in enumerate(self.shapes):
+            ends[kind, [factor.stop - 1 for factor in shape.factors]] = 1
+        return ends
 
     def _fault(self, row: Tensor, cell: Tensor) -> str:
         shape, values = self.shapes[self.cell_shapes[int(cell)]], row.tolist()

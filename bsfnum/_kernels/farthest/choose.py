@@ -13,7 +13,7 @@ from bsfnum._kernels.runtime import (
     kernel,
     subroutine,
 )
-from bsfnum._kernels.simd import lane, smallest
+from bsfnum._kernels.simd import LANES, fma, lane, load, smallest, splat
 
 PAUSED, LEVEL_DONE, FINISHED = 0, 1, 2
 
@@ -82,6 +82,23 @@ def _may_exceed(key: Ints, rival: Ints) -> bool:
     return bool(order > 0 or (order == 0 and key[-1] & 1 == 1))
 
 
+@inlined
+def _distance(a: Floats, b: Floats, scale: float) -> float:
+    """Give a scaled, squared distance. The error bound holds for any order of summing."""
+    total, whole = 0.0, len(a) & -LANES
+    if whole:
+        lanes, factor = splat(0.0), splat(scale)
+        for axis in range(0, whole, LANES):
+            gaps = load(a, axis) * factor - load(b, axis) * factor
+            lanes = fma(gaps, gaps, lanes)
+        for at in range(LANES):
+            total += lane(lanes, at)
+    for axis in range(whole, len(a)):
+        gap = a[np.uint64(axis)] * scale - b[np.uint64(axis)] * scale
+        total += gap * gap
+    return total
+
+
 @subroutine
 def _record(forest: Forest, pool: Pool, picks: Picks, row: int, live: Ints, level: float) -> int:
     """Pick `row`, and update the live rows. Those still at the level move to the front."""
@@ -99,10 +116,7 @@ def _record(forest: Forest, pool: Pool, picks: Picks, row: int, live: Ints, leve
         other = np.uint64(entry)
         bound = pool.bounds[other]
         if pool.cells[other] == cell:
-            distance = 0.0
-            for axis in range(width):
-                gap = pool.points[other, axis] * forest.scale - point[axis] * forest.scale
-                distance += gap * gap
+            distance = _distance(pool.points[other], point, forest.scale)
             pool.settled[other] &= EXACT if distance > widen(bound, width) else BOUNDED
             pool.bounds[other] = bound = min(bound, distance)
             pool.seen[other] = count + 1
