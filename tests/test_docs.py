@@ -21,5 +21,9 @@ def test_page(page, tmp_path, monkeypatch):
             commands = {line.split("#")[0].strip() for line in code.splitlines()}
             assert commands <= set((ROOT / ".ci" / "run").read_text().splitlines())
     plt.close("all")
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
+    for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / (link or page.name)
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

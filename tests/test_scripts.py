@@ -49,3 +49,7 @@ def test_the_digits_comparison_runs_every_strategy():
     accuracies = [float(line.split("|")[3].split()[0]) for line in table]
     assert len(accuracies) == 7
     assert min(accuracies) > 0.4
+
+
+def test_the_api_reference_is_current():
+    assert run("generate_api_reference.py") == (ROOT / "docs" / "api.md").read_text()

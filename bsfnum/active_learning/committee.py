@@ -188,12 +188,11 @@ def _gather(data: Tensor, axis: int, rows: Ints) -> NDArray[Any]:
 def _top_rows(scores: Tensor, n: int, fetch: Fetch, members: int, outputs: int) -> Tensor:
     """Keep the rows whose scores may be among the top n, and rank those exactly on the host."""
     # On the CPU this is NumPy's work: torch's threads would go on spinning after it.
+    on_host = not _device.on_gpu(scores)
     xp: Any
     values: Any
-    xp, values = (np, to_numpy(scores)) if scores.is_cpu else (torch, scores)
-    leaders = (
-        np.partition(values, -n)[-n:] if scores.is_cpu else scores.topk(n, sorted=False).values
-    )
+    xp, values = (np, to_numpy(scores)) if on_host else (torch, scores)
+    leaders = np.partition(values, -n)[-n:] if on_host else scores.topk(n, sorted=False).values
     if math.isnan(nth := leaders.min().item()):  # both rank NaN highest
         raise _not_finite(first_row(scores.isnan()))
     _warn_if_alone(members, stacklevel=4)
@@ -202,7 +201,7 @@ def _top_rows(scores: Tensor, n: int, fetch: Fetch, members: int, outputs: int) 
     else:  # a score of zero is exact, so the earliest such rows fill the batch
         rows = xp.concatenate([xp.where(values > 0)[0], xp.where(values[:n] == 0)[0]])[:n]
     # Other threads would not be on the caller's CUDA stream.
-    threads = torch.get_num_threads() if scores.is_cpu else 1
+    threads = torch.get_num_threads() if on_host else 1
     rows = to_numpy(torch.as_tensor(rows, device=scores.device))
     ranked = disagreement.rank_exactly(rows, n, fetch, members * outputs, threads)
     return torch.from_numpy(ranked).to(scores.device)

@@ -248,6 +248,7 @@ class Campaign:
 
     @property
     def posterior(self) -> SmoothPosterior:
+        """The fit's uncertainty. Like `model`, it takes fractions by position."""
         return self._fits.result.posterior
 
     def predict(self, points: Any) -> Tensor:
@@ -272,6 +273,7 @@ class Campaign:
 
     @property
     def failures(self) -> list[Failure]:
+        """The `point` and `reason` of each failed experiment."""
         failed = self._record.failed.as_points()
         return [Failure(failed.take([k]), reason) for k, reason in enumerate(self._record.reasons)]
 
@@ -285,6 +287,7 @@ class Campaign:
 
     @property
     def path(self) -> Path | None:
+        """The campaign's file, if it has one."""
         return None if self._journal is None else self._journal.path
 
     def to_frame(self, points: Any = None) -> Any:

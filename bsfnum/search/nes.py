@@ -16,6 +16,7 @@ class RandomSearcher(Searcher):
     """NES-RS: train random architectures, then choose among them by forward selection."""
 
     def search(self, val_loader: Any) -> Ensemble:
+        """Train the pool, then choose from it on `val_loader`."""
         return self._search([val_loader])
 
 
