@@ -19,7 +19,6 @@ from bsfnum.campaign import planning, results
 from bsfnum.campaign.domain import Domain, Places
 from bsfnum.campaign.fits import Fits
 from bsfnum.campaign.journal import Entry, Journal
-from bsfnum.campaign.matching import identify
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.sheets import CELL, ID
 from bsfnum.points import Points, Samples, Selection
@@ -156,11 +155,8 @@ class Campaign:
     def fail(self, points: Any, reason: str = "") -> None:
         """Record experiments that gave no result, once each. Later asks keep away from them."""
         require_type(reason, str, "reason")
-        given = results.read_places(self._domain, self._record, points, skip_blank=True)
-        places, ids = identify(self._domain, self._record, given)
-        if (new := ~np.isin(ids, self._record.lost)).any():
-            entry = {"kind": "fail", "reason": reason, "ids": ids[new].tolist()}
-            self._commit(entry | places.take(new).entry())
+        if entry := results.failed(self._domain, self._record, points, reason):
+            self._commit(entry)
 
     def run(
         self,
@@ -212,8 +208,9 @@ class Campaign:
     def _measure(self, response: Callable[[Selection], Any], ids: Ints) -> None:
         returned, batch = response(self._selection(ids)), self._selection(ids)
         try:
-            places = self._record.asked.take(ids)
-            values, names = results.read_values(self._domain, self._record, returned, places)
+            given = results.read_places(self._domain, self._record, batch)
+            given, values, names = results.read_values(self._domain, self._record, returned, given)
+            places = given.places
             if (good := np.isfinite(values).all(axis=1)).any():
                 entry = results.entry(
                     self._record, places.take(good), ids[good], values[good], names

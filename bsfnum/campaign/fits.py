@@ -92,7 +92,7 @@ class Fits:
         seen: list[Floats] = []
         if not self.is_informed(self.record.observed.size):
             return False
-        if all(blend.error >= _LEARNT * blend.spread for blend in self.blends):
+        if any(blend.error > _LEARNT * blend.spread for blend in self.blends):
             return False
         for count, _ in reversed(self.record.rounds):
             if not self.is_informed(count):

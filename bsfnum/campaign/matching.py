@@ -66,20 +66,22 @@ def read_sheet(domain: Domain, record: Record, sheet: Sheet, rows: Ints) -> Give
 def identify(domain: Domain, record: Record, given: Given) -> tuple[Places, Ints]:
     """Give the points to record, and their IDs, which are -1 for new points.
 
-    A row is known by its ID, or as the very same point, or as a rounding of a pending or
+    A row is known by its ID, or as the very same point, or as a rounding of a pending, failed or
     catalogued point, which it then stands for. Any other row is recorded as it was told.
     """
     places, ids, asked = given.places.join(), given.ids.copy(), record.asked
     typed, listed = _Typed(domain, given), domain.catalogue
     for row in np.flatnonzero(ids >= 0).tolist():
         named = asked.take([ids[row]])
-        if _gaps(places, row, named).max() > _ASTRAY:
-            raise ValueError(
-                f"{given.where(row)} has {ID} {ids[row]}, which names a very different point; "
-                f"correct the row, or clear its {ID} to record it as it is"
-            )
         if len(typed.roundings(row, named, by_id=True)):
             places.put(row, named, 0)
+        elif _gaps(places, row, named).max() > _ASTRAY or len(
+            typed.roundings(row, asked.take(record.waiting), by_id=False)
+        ):
+            raise ValueError(
+                f"{given.where(row)} has {ID} {ids[row]}, but the amounts of another point; "
+                f"correct the row, or clear its {ID} to record it as it is"
+            )
     loose = ids < 0
     for known in filter(None, (asked, listed)):
         same = np.where(loose, domain.find(places, known), -1)
@@ -87,14 +89,14 @@ def identify(domain: Domain, record: Record, given: Given) -> tuple[Places, Ints
         places.put(rows, known, same[rows])
         ids[rows], loose[rows] = same[rows] if known is asked else -1, False
     waiting = np.setdiff1d(record.waiting, ids)
+    unanswered = asked.take(np.union1d(record.waiting, record.lost))
     for row in np.flatnonzero(loose).tolist():
         if typed.slack.any():
-            near = asked.take(waiting)
+            near = unanswered
             if listed is not None:
                 near = near.join(listed.take(domain.listed_near(places.take([row]))))
             found = typed.roundings(row, near, by_id=False)
-            pending = found[found < len(waiting)]
-            if len(pending) == 1 or len(np.unique(near.points[found], axis=0)) == 1:
+            if sum(found < unanswered.size) == 1 or len(np.unique(near.points[found], axis=0)) == 1:
                 places.put(row, near, found[0])
                 ids[row] = domain.find(places.take([row]), asked)[0]
                 waiting = waiting[waiting != ids[row]]
@@ -123,7 +125,7 @@ class _Typed:
         sums = given.amounts[0].sum() / given.places.points[0].sum()
         total = min(domain.total, 1.0, key=lambda each: abs(sums - each))
         self.places = Places(given.amounts / total, given.places.cells)
-        self.slack = np.minimum(half_units(given.amounts) / total, self.ranges / 20)
+        self.slack = np.minimum(half_units(given.amounts).min(axis=0) / total, self.ranges / 20)
         if domain.mixture is not None and domain.mixture.step is not None:
             doses = given.places.points * domain.total / domain.mixture.step
             self.on_steps[:] = np.isclose(doses, doses.round(), rtol=1e-6).all(axis=1)

@@ -11,9 +11,10 @@ from bsfnum.campaign.journal import Entry
 from bsfnum.campaign.matching import Given, identify, read_points, read_sheet
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.sheets import CELL, ID, Sheet, as_names, as_table, fold, half_units, is_table
-from bsfnum.points import Samples
+from bsfnum.points import Points, Samples
 
 Names = tuple[str, ...]
+_COPY_SLACK = 0.05  # of a value, or of its output's deviation: a larger change is no rounding
 
 
 def point_columns(domain: Domain) -> Names:
@@ -37,31 +38,52 @@ def output_columns(record: Record) -> Names:
     )
 
 
-def read_places(domain: Domain, record: Record, points: Any, skip_blank: bool = False) -> Given:
+def read_places(domain: Domain, record: Record, points: Any) -> Given:
     """Read points in any of their forms."""
     if not is_table(points := as_table(points, (ID, *domain.names))):
         return read_points(domain, points)
     sheet = Sheet(points, "the table")
-    present = [name for name in (ID, *domain.names) if sheet.has(name)]
-    filled = ~np.isnan(sheet.read(present or domain.names)).all(axis=1)
-    return read_sheet(domain, record, sheet, np.flatnonzero(filled | (not skip_blank)))
+    return read_sheet(domain, record, sheet, np.arange(len(sheet.index)))
+
+
+def failed(domain: Domain, record: Record, points: Any, reason: str) -> Entry | None:
+    """Give the journal entry for what `fail` was given, or None if all of it has failed already."""
+    if is_table(points := as_table(points, (ID, *domain.names))):
+        sheet = Sheet(points, "the table")
+        for name in filter(sheet.has, output_columns(record)):
+            if (measured := sheet.holds_numbers(name)).any():
+                raise ValueError(
+                    f"{sheet.where(int(measured.argmax()))} has a result in {name!r}; pass fail "
+                    "only the rows that failed, with their results cleared"
+                )
+        present = [name for name in (ID, *domain.names) if sheet.has(name)]
+        filled = ~np.isnan(sheet.read(present or domain.names)).all(axis=1)
+        given = read_sheet(domain, record, sheet, np.flatnonzero(filled))
+    else:
+        given = read_points(domain, points)
+    places, ids = identify(domain, record, given)
+    repeated = np.ones(len(ids), bool)
+    repeated[np.unique(ids, return_index=True)[1]] = False
+    new = (ids < 0) | ~(repeated | np.isin(ids, record.lost))
+    fields = {"kind": "fail", "reason": reason, "ids": ids[new].tolist()}
+    return fields | places.take(new).entry() if new.any() else None
 
 
 def read_values(
-    domain: Domain, record: Record, values: Any, places: Places
-) -> tuple[Floats, Names | None]:
-    """Give the (points, outputs) values of some points, and their names if they have any.
+    domain: Domain, record: Record, values: Any, given: Given
+) -> tuple[Given, Floats, Names | None]:
+    """Give some points, their (points, outputs) values, and the outputs' names if they have any.
 
     Those of a single point may be one flat row, or a number. Values that come with points or IDs
-    of their own are put in the order of `places`.
+    of their own are matched to `given`, and then say what was really dosed.
     """
-    names, own, count = None, None, places.size
+    names, own, count = None, None, given.places.size
     if isinstance(values, tuple) and count > 1 and any(getattr(v, "ndim", 0) for v in values):
         raise TypeError("a tuple of arrays could be rows or outputs; stack them as (rows, outputs)")
     if is_table(values := as_table(values, output_columns(record))):
         sheet = Sheet(values, "values")
         names = _result_columns(domain, record, sheet, None, every=True)
-        own = values if sheet.has(ID) or all(map(sheet.has, domain.names)) else None
+        own = values if _has_points(domain, values) else None
         values = sheet.read(names)
     elif isinstance(values, Samples):
         own, values = values.points, values.values
@@ -70,16 +92,31 @@ def read_values(
     if len(rows) != count:
         raise ValueError(f"values has {len(rows)} rows, but there are {count} points")
     numbers = to_numpy(rows).astype(np.float64)
-    if own is not None:
-        numbers = numbers[_order(domain, record, places, read_places(domain, record, own))]
-    return numbers, names
+    if own is None:
+        return given, numbers, names
+    theirs = read_places(domain, record, own)
+    (mine, my_ids), (dosed, their_ids) = (identify(domain, record, g) for g in (given, theirs))
+    order = _order(domain, _as_asked(record, mine, my_ids), _as_asked(record, dosed, their_ids))
+    if theirs.amounts is None and not isinstance(own, Points):  # they hold nothing but IDs
+        return given._replace(ids=theirs.ids[order]), numbers[order], names
+    ids = np.maximum(given.ids, theirs.ids[order])
+    return Given(dosed.take(order), None, ids, given.where), numbers[order], names
 
 
-def _order(domain: Domain, record: Record, places: Places, own: Given) -> Ints:
-    """Give the row of `own` that is each of `places`."""
-    theirs, ids = identify(domain, record, own)
-    theirs.put(ids >= 0, record.asked, ids[ids >= 0])
-    wanted, held = domain.find(places, places), domain.find(theirs, places)
+def _has_points(domain: Domain, table: Any) -> bool:
+    sheet = Sheet(table, "values")
+    return sheet.has(ID) or all(map(sheet.has, domain.names))
+
+
+def _as_asked(record: Record, places: Places, ids: Ints) -> Places:
+    places = places.join()
+    places.put(ids >= 0, record.asked, ids[ids >= 0])
+    return places
+
+
+def _order(domain: Domain, places: Places, others: Places) -> Ints:
+    """Give the row of `others` that is each of `places`."""
+    wanted, held = domain.find(places, places), domain.find(others, places)
     if not np.array_equal(np.sort(wanted), np.sort(held)):
         raise ValueError(
             "values holds points or IDs that are not those of points; pass it alone, as "
@@ -113,7 +150,7 @@ def told(domain: Domain, record: Record, points: Any, values: Any) -> Entry | No
             "and each must be a finite number; hold that row back, or record it with fail"
         )
     places, ids = identify(domain, record, given)
-    new = _new_rows(record, given.ids, numbers)
+    new = _new_rows(record, given.ids, places, numbers)
     return entry(record, places.take(new), ids[new], numbers[new], names) if new else None
 
 
@@ -135,14 +172,24 @@ def _read(
         return read_sheet(domain, record, sheet, rows), numbers[rows], names
     if values is None:
         raise TypeError("tell needs values, unless points is Samples or a table that holds them")
-    given = read_places(domain, record, points)
-    if is_table(points) and hasattr(values, "reindex") and hasattr(points, "index"):
-        index = points.index  # pandas pairs rows by label, so one may have been sorted alone
-        if index.is_unique and len(index) == len(values) and index.isin(values.index).all():
-            values = values.reindex(index)
-    places = given.places.join()
-    places.put(given.ids >= 0, record.asked, given.ids[given.ids >= 0])
-    return given, *read_values(domain, record, values, places)
+    values = as_table(values, output_columns(record))
+    labelled = hasattr(points, "iloc") and hasattr(values, "iloc")
+    if labelled and not (is_table(values) and _has_points(domain, values)):
+        values = _aligned(values, points.index)
+    return read_values(domain, record, values, read_places(domain, record, points))
+
+
+def _aligned(values: Any, index: Any) -> Any:
+    """Pair pandas rows by label, unless the labels may be those of a fresh object."""
+    if values.index.equals(index) or len(values) != len(index):
+        return values
+    fresh = values.index.tolist() == list(range(len(values)))
+    if fresh or not (index.is_unique and index.isin(values.index).all()):
+        raise ValueError(
+            "points and values have different indexes; pass values.to_numpy() to pair their rows "
+            "by position, or values.loc[points.index] to pair them by label"
+        )
+    return values.reindex(index)
 
 
 def _result_columns(
@@ -167,15 +214,18 @@ def _result_columns(
     return record.outputs or names
 
 
-def _new_rows(record: Record, ids: Ints, values: Floats) -> list[int]:
-    """Drop the rows that an earlier copy of the table brought: same ID, same values as shown."""
-    slack, unclaimed, new = half_units(values), np.ones(record.observed.size, bool), []
+def _new_rows(record: Record, ids: Ints, places: Places, values: Floats) -> list[int]:
+    """Drop the rows that an earlier copy of the table brought, perhaps to other decimals."""
+    unclaimed, new = np.ones(record.observed.size, bool), []
+    if (ids < 0).all() or not record.observed.size:
+        return list(range(len(ids)))
+    most = _COPY_SLACK * np.maximum(np.abs(values), record.values.std(axis=0))
+    slack = np.minimum(half_units(values), most) + 1e-6 * np.abs(values)
     for row, point in enumerate(ids.tolist()):
         copies = np.flatnonzero((record.answers == point) & unclaimed)
-        if len(copies):
-            gaps = np.abs(record.values[copies] - values[row])
-            copies = copies[(gaps <= slack + 1e-6 * np.abs(values[row])).all(axis=1)]
-        unclaimed[copies[:1]] = False
-        if not len(copies):
+        same = (np.abs(record.values[copies] - values[row]) <= slack[row]).all(axis=1)
+        same &= (np.abs(record.observed.points[copies] - places.points[row]) < 0.01).all(axis=1)
+        unclaimed[copies[same][:1]] = False
+        if not same.any():
             new.append(row)
     return new

@@ -36,18 +36,20 @@ def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns")
 
 
-def as_table(data: Any, names: Iterable[str]) -> Any:
-    """Take a Series that is labelled with some of `names` as a table of one row."""
-    labels = data.index if hasattr(data, "iloc") and not is_table(data) else ()
-    return data.to_frame().T if set(map(fold, labels)) & set(map(fold, names)) else data
+def as_table(data: Any, names: Sequence[str]) -> Any:
+    """Take a Series as a table: a column if IDs index it, or a row if some of `names` do."""
+    if is_table(data) or not hasattr(data, "iloc"):
+        return data
+    if ID in map(fold, data.index.names):
+        return data.to_frame(names[0] if data.name is None else data.name)
+    return data.to_frame().T if set(map(fold, data.index)) & set(map(fold, names)) else data
 
 
-def half_units(columns: Floats) -> Floats:
-    """Give how far rounding may have moved each column, by the fewest decimals that show it."""
-    slack = np.zeros(columns.shape[1])
+def half_units(values: Floats) -> Floats:
+    """Give how far rounding may have moved each value, by the fewest decimals that show it."""
+    slack = np.zeros(values.shape)
     for digits in range(6, -1, -1):
-        shown = np.isclose(columns.round(digits), columns, rtol=1e-7, atol=0) | np.isnan(columns)
-        slack[shown.all(axis=0)] = 0.5 * 10.0**-digits
+        slack[np.isclose(values.round(digits), values, rtol=1e-7, atol=0)] = 0.5 * 10.0**-digits
     return slack
 
 
@@ -76,6 +78,13 @@ class Sheet:
 
     def is_blank(self, column: str) -> bool:
         return bool(self.frame.iloc[:, self.columns.index(column)].isna().all())
+
+    def holds_numbers(self, name: str) -> Any:
+        """Mark the rows with a number in a column, where others may have text such as "spilt"."""
+        import pandas
+
+        column = self.frame.iloc[:, [*map(fold, self.columns)].index(fold(name))]
+        return np.isfinite(pandas.to_numeric(column, errors="coerce").astype(float).to_numpy())
 
     def read(self, names: Sequence[str]) -> Floats:
         """Give (rows, names) numbers."""

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples, fit, fit_smooth
 from bsfnum._kernels.radial import Profile
 from bsfnum.bezier.basis import design, gram
+from bsfnum.bezier.smooth import projection
 from bsfnum.bezier.smooth.priors import Frame, Radial
 from bsfnum.bezier.smooth.process import Observations, Process, Setting
 from bsfnum.bezier.smooth.tuning import _Trial
@@ -241,3 +242,14 @@ def test_an_output_that_needs_a_patch_leaves_the_others_whole():
     assert result.model([[0.8, 0.1, 0.1]])[0, 0].item() == pytest.approx(0.8, abs=1e-3)
     assert "output(s) [1]" in result.message
     assert result.posterior.mean([[0.8, 0.1, 0.1]]).abs().max() < 10
+
+
+def test_the_mean_follows_the_process_where_the_degree_cannot(monkeypatch):
+    uniform = sample(TRIANGLE, 200, seed=1).parameters.numpy()
+    monkeypatch.setattr(projection, "_ladder", lambda _: (list(TRIANGLE.shapes), uniform))
+    seen, test = sample(TRIANGLE, 30, seed=0), grid(TRIANGLE, 8)
+    result = fit_smooth(Samples(seen, wave(seen)))
+    assert "posterior.mean" in result.message
+    assert (
+        rmse(result.posterior.mean, test, wave(test)) < 0.02 < rmse(result.model, test, wave(test))
+    )

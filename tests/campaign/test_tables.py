@@ -98,13 +98,15 @@ def test_a_stray_column_is_not_taken_for_the_result():
     assert campaign.samples.values.tolist() == [[1], [2]]
 
 
-@pytest.mark.parametrize("columns", [["point_id", "gloss"], [*PARTS, "gloss"], "samples"])
+@pytest.mark.parametrize("columns", [["point_id", "gloss"], [*PARTS, "gloss"], "samples", "series"])
 @pytest.mark.parametrize("how", ["batch", "sheet", "run", "alone"])
 def test_values_that_name_their_points_go_to_them(columns, how):
     campaign, batch, sheet = started()
     order = [3, 5, 0, 1, 4, 2]
     if columns == "samples":
         results = Samples(batch, response(batch)).take(order)
+    elif columns == "series":
+        results = sheet.set_index("point_id").gloss[order]
     else:
         results = sheet.loc[order, columns].reset_index(drop=True)
     if how == "run":
@@ -127,7 +129,7 @@ def test_a_series_is_a_row_with_names():
     sheet = campaign.to_frame(campaign.ask(2)).assign(gloss=0.25, cost=50)
     campaign.tell(sheet.iloc[0])
     for _ in range(2):
-        campaign.fail(sheet.iloc[1])
+        campaign.fail(sheet.assign(gloss="spilt", cost=None).iloc[1])
     assert campaign.samples.values.tolist() == [[0.5, 100], [0.25, 50]]
     assert (len(campaign.pending), len(campaign.failures)) == (0, 1)
 
@@ -193,3 +195,46 @@ def test_a_blank_trace_amount_and_a_stray_catalogue_column_are_refused():
     table = started()[2].drop(columns="point_id")
     with pytest.raises(ValueError, match="'gloss', so that is not a part"):
         Campaign(table)
+
+
+def test_copies_are_told_from_replicates_cell_by_cell():
+    campaign, batch, _ = started()
+    campaign.tell(batch.take([0, 1]), [0.41237, 0.38911])
+    table = campaign.to_frame().round(2)
+    table.loc[2, "gloss"] = 0.456
+    campaign.tell(table)
+    assert len(campaign.samples) == 3
+    campaign.tell({"point_id": [0, 1], "gloss": [0, 1]})
+    table.loc[2, PARTS] += [5, -5, 0]
+    campaign.tell(table)
+    assert len(campaign.samples) == 6
+
+
+def test_a_sheet_beside_its_batch_still_says_what_was_dosed():
+    campaign, batch, sheet = started()
+    sheet.loc[0, PARTS] += [3, -3, 0]
+    for _ in range(2):
+        campaign.tell(batch, sheet)
+    pd.testing.assert_frame_equal(campaign.to_frame(), sheet)
+
+
+def test_doubtful_pairings_are_refused():
+    campaign, _, sheet = started(Mixture(PARTS, {"resin": (88, 95), "solvent": (2, 8)}, total=100))
+    for points, values in (sheet[:3], sheet.gloss[1:4]), (sheet[::-1], pd.Series(range(6))):
+        with pytest.raises(ValueError, match="different indexes"):
+            campaign.tell(points, values)
+    with pytest.raises(ValueError, match="amounts of another point"):
+        campaign.tell(sheet[:1].assign(point_id=1))
+    with pytest.raises(ValueError, match="row 0 has a result"):
+        campaign.fail(sheet)
+    assert len(campaign.pending) == 6
+
+
+def test_rounded_repeats_are_one_point():
+    campaign, batch, sheet = started()
+    rounded = sheet[PARTS].round()
+    campaign.tell(rounded.loc[[0, 0, 0]], [1.1, 1.2, 1.3])
+    assert torch.equal(campaign.samples.points.parameters, batch.parameters[[0, 0, 0]])
+    for rows in [1, 1], [1]:
+        campaign.fail(rounded.loc[rows])
+    assert len(campaign.failures) == 1

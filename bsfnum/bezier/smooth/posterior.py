@@ -16,7 +16,7 @@ from bsfnum.bezier.problem import Problem
 from bsfnum.bezier.results import FitDiagnostics, FitResult, MatrixDiagnostics
 from bsfnum.bezier.smooth.blend import Blend, fit_blends
 from bsfnum.bezier.smooth.priors import as_sites, control_sites
-from bsfnum.bezier.smooth.projection import NEGLIGIBLE, Projector, project, smooth_space
+from bsfnum.bezier.smooth.projection import NEGLIGIBLE, Projected, project, smooth_space
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Points, Samples
 
@@ -24,15 +24,9 @@ from bsfnum.points import Points, Samples
 class SmoothPosterior:
     """What the data leaves open about each output. Results are float64, with no autograd link."""
 
-    def __init__(
-        self,
-        space: BezierSpace,
-        blends: Sequence[Blend],
-        coefficients: Floats,
-        projectors: Sequence[Projector],
-    ) -> None:
-        self._blends, self._projectors = blends, projectors  # a glued space needs no projectors
-        self._regional = np.array([each.regional for each in projectors] or [False] * len(blends))
+    def __init__(self, blends: Sequence[Blend], projected: Projected) -> None:
+        space, coefficients, self._projectors, self._loose = projected
+        self._blends = blends
         self._centres, self._spreads = np.array([(b.centre, b.spread) for b in blends]).T
         self._standard = BezierModel(space, coefficients).requires_grad_(False)
         self._mean = self._in_units(coefficients).requires_grad_(False)
@@ -43,8 +37,8 @@ class SmoothPosterior:
         return torch.from_numpy(self._spreads * np.sqrt([blend.noise for blend in self._blends]))
 
     def mean(self, points: Any) -> Tensor:
-        """Give the model's (rows, outputs) values, or the process's beyond a model's region."""
-        if self._regional.any():
+        """Give the model's (rows, outputs) values, or the process's where the model strays."""
+        if self._loose.any():
             return self._moments(points, noise=False)[0]
         values: Tensor = self._mean(points).detach()
         return values
@@ -79,13 +73,12 @@ class SmoothPosterior:
             sites = as_sites(space, to_numpy(rows), to_numpy(cells))
             means, variances = np.transpose([b.moments(sites) for b in self._blends], (1, 2, 0))
             gaps = np.square(errors - means)
-            strayed = self._regional & (gaps > np.maximum(variances, NEGLIGIBLE))
+            strayed = self._loose & (gaps > np.maximum(variances, NEGLIGIBLE))
             centres = np.where(strayed, self._centres + self._spreads * means, centres)
             variances += np.where(strayed, 0, gaps) + [noise * b.noise for b in self._blends]
             errors = np.sqrt(variances) * self._spreads
-        return torch.tensor(centres, device=parameters.device), torch.tensor(
-            errors, device=parameters.device
-        )
+        device = parameters.device
+        return torch.tensor(centres, device=device), torch.tensor(errors, device=device)
 
     def sample_models(self, n_models: int = 10, *, seed: int | None = None) -> list[BezierModel]:
         """Draw models of the fit's space, as `Ensemble.from_posterior` needs."""
@@ -155,17 +148,9 @@ def smooth_result(
     problem: Problem, blends: Sequence[Blend], region: Floats | None = None
 ) -> SmoothFitResult:
     """Write fitted blends as a model, which need only follow them within `region`."""
-    space = problem.space
-    if space.mesh is None:
-        projectors, coefficients = project(space.shapes[0].dimensions, blends, region)
-        space = projectors[0].space
-    else:
-        projectors, coefficients = (
-            [],
-            np.column_stack([b.mean(control_sites(space)) for b in blends]),
-        )
-    posterior = SmoothPosterior(space, blends, coefficients, projectors)
-    model = posterior._in_units(coefficients)
+    projected = project(problem.space, blends, region)
+    posterior = SmoothPosterior(blends, projected)
+    model = posterior._in_units(projected.coefficients)
     used = np.flatnonzero(problem.weights)
     predicted = to_numpy(model(Points(problem.points[used], problem.cells[used])))
     with np.errstate(over="ignore"):
@@ -173,16 +158,16 @@ def smooth_result(
         loss = float(np.average(errors, weights=problem.weights[used]))
         left_out = float(np.square([blend.error for blend in blends]).mean())
     metrics = {"data_mse": loss / len(blends), "data_loss": loss, "loo_mse": left_out}
-    size = space.n_controls
+    size = model.space.n_controls
     diagnostics = FitDiagnostics(
         "smooth",
         MatrixDiagnostics((len(used), size), None, None),
         MatrixDiagnostics((len(used) + size, size), size, None),
     )
     message = "the prior determines every control point"
-    if regional := [output for output, each in enumerate(projectors) if each.regional]:
+    if loose := np.flatnonzero(projected.loose).tolist():
         message += (
-            f"; the model follows output(s) {regional} only in the region of the data, so use "
-            "posterior.mean beyond it"
+            f"; the model cannot follow output(s) {loose} over the whole domain, so predict with "
+            "posterior.mean"
         )
     return SmoothFitResult(model, metrics, diagnostics, "solved", message, posterior)

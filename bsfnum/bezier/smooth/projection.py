@@ -5,11 +5,13 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 import scipy.special
 import torch
+from numpy.typing import NDArray
 
 from bsfnum._inputs import require_type, to_numpy
 from bsfnum._kernels import bernstein
@@ -17,6 +19,7 @@ from bsfnum._kernels.runtime import Floats
 from bsfnum.bezier.basis import design
 from bsfnum.bezier.shape import Shape, count_lattice
 from bsfnum.bezier.smooth.blend import Blend
+from bsfnum.bezier.smooth.priors import control_sites
 from bsfnum.bezier.space import BezierSpace
 
 MAX_LINEAR_CONTROLS, MAX_WIDTH = 4096, 64
@@ -63,7 +66,6 @@ class Projector:
     """Minimises the mean squared error at `nodes`, plus a ridge, through a QR factorisation."""
 
     space: BezierSpace
-    regional: bool  # whether the nodes fill only a region of the cell
     nodes: Floats
     orthogonal: Floats
     triangle: Floats
@@ -85,7 +87,7 @@ class Projector:
         np.fill_diagonal(matrix[len(nodes) :], ridge * sizes)
         q, r = scipy.linalg.qr(matrix, overwrite_a=True, mode="economic", check_finite=False)
         orthogonal = q[: len(nodes)] / math.sqrt(len(nodes))
-        return cls(space, region is not None, nodes, orthogonal, np.asfortranarray(r))
+        return cls(space, nodes, orthogonal, np.asfortranarray(r))
 
     def __call__(self, values: Floats) -> Floats:
         """Map (nodes, columns) values to (controls, columns) coefficients."""
@@ -150,33 +152,46 @@ def _climb(
     return min(trials, key=lambda trial: trial[0])[1:]
 
 
-def project(
-    dimensions: tuple[int, ...], blends: Sequence[Blend], region: Floats | None
-) -> tuple[list[Projector], Floats]:
-    """Give a projection for each blend, all of one degree, and the coefficients of their means.
+class Projected(NamedTuple):
+    """Some blends' means, in one space."""
 
-    They follow the means within `region`, or else over the whole cell. For an output that cannot
-    be followed so, because the data fills only a small patch, that patch is the region.
+    space: BezierSpace
+    coefficients: Floats
+    projectors: list[Projector]  # one for each output, or none on a glued space
+    loose: NDArray[np.bool_]  # the outputs that the polynomial does not follow everywhere
+
+
+def project(space: BezierSpace, blends: Sequence[Blend], region: Floats | None) -> Projected:
+    """Follow the blends' means within `region`, or else over the whole domain.
+
+    For an output that cannot be followed so, because the data fills only a small patch, that patch
+    is the region.
     """
-    shapes, uniform = _ladder(dimensions)
+    outputs = len(blends)
+    if space.mesh is not None:  # the prior is on the control points themselves
+        means = np.column_stack([blend.mean(control_sites(space)) for blend in blends])
+        return Projected(space, means, [], np.zeros(outputs, bool))
+    shapes, uniform = _ladder(space.shapes[0].dimensions)
     observed = blends[0].data.sites
     # Draws from the posterior vary between the observations, so they need room of their own.
     shapes = [s for s in shapes[:-1] if s.n_controls >= 1.5 * len(observed)] + shapes[-1:]
     if region is not None:
-        projector, coefficients = _climb(
-            shapes, blends, region, [_Check(blends, region[-_CHECKS:])]
-        )
-        return [projector] * len(blends), coefficients
+        local, within = _climb(shapes, blends, region, [_Check(blends, region[-_CHECKS:])])
+        return Projected(local.space, within, [local] * outputs, np.ones(outputs, bool))
     near, overall = _Check(blends, _near(shapes[0], observed, _CHECKS)), _Check(blends, uniform)
     whole, coefficients = _climb(shapes, blends, None, [near, overall])
-    spoilt = near.errors(whole, coefficients) > np.maximum(near.variances, NEGLIGIBLE)
-    spoilt &= overall.variances > _PATCH_RATIO * near.variances
+    missed, loose = (
+        check.errors(whole, coefficients) > np.maximum(check.variances, NEGLIGIBLE)
+        for check in (near, overall)
+    )
+    spoilt = missed & (overall.variances > _PATCH_RATIO * near.variances)
     if not spoilt.any():
-        return [whole] * len(blends), coefficients
+        return Projected(whole.space, coefficients, [whole] * outputs, loose)
     patch = _near(shapes[0], observed, _CHECKS + REGION_POINTS)[_CHECKS:]
     local, within = _climb(shapes if spoilt.all() else whole.space.shapes, blends, patch, [near])
+    coefficients = within if spoilt.all() else np.where(spoilt, within, coefficients)
     projectors = [local if each else whole for each in spoilt]
-    return projectors, within if spoilt.all() else np.where(spoilt, within, coefficients)
+    return Projected(local.space, coefficients, projectors, loose | spoilt)
 
 
 def smooth_space(space: BezierSpace) -> BezierSpace:

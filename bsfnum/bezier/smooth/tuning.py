@@ -92,10 +92,11 @@ class _Trial:
         width, extra = len(self.frame.scales), len(self.numbers) - 2
         # A metric has fewer free directions than deviates, and each costs about one unit of loss.
         free = 0 if not extra else width - 1 if extra == width else math.comb(width, 2) - 1
-        prior, cost = Radial(self.profile, self.frame, self._metric[0]), _cost(self.numbers)[0]
-        return self._factored[0].loss + cost + free, Setting(
-            prior, self._noise, 2 + free, cost + free
+        prior, cost = (
+            Radial(self.profile, self.frame, self._metric[0]),
+            _cost(self.numbers)[0] + free,
         )
+        return self._factored[0].loss + cost, Setting(prior, self._noise, 2 + free, cost)
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """Give the loss's gradient, and its average information in place of a Hessian.
@@ -145,7 +146,7 @@ class _Trial:
 
 
 def _descend(trial: _Trial) -> _Trial:
-    """Take damped Newton steps (Gilmour, Thompson and Cullis 1995), a few where L-BFGS needs 20."""
+    """Take damped Newton steps: a few do, where L-BFGS needs 20."""
     low, high = np.full(len(trial.numbers), -8.0), np.full(len(trial.numbers), 8.0)
     low[1], high[1] = np.log([jitter(0) / 10, _MOST_NOISE]) / _NOISE_STEP
     while trial.loss == math.inf:
