@@ -123,13 +123,14 @@ def test_bad_input(rule, change, error, message):
         rule(**{"candidates": line([0, 0.5, 1]), "observed": [[1, 0]], "n": 1} | change)
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_a_million_candidates_take_under_100_mb(dtype):
+@pytest.mark.parametrize(("dtype", "n"), [(np.float64, 16), (np.float32, 16), (np.float64, 4096)])
+def test_a_million_candidates_take_under_100_mb(dtype, n):
     pool = Points(np.random.default_rng(0).dirichlet(np.ones(4), 1_000_000).astype(dtype))
     seen = pool.take(slice(2000))
+    farthest_points(pool.take(slice(10_000)), None, n=200)
     farthest_points(seen, None, n=2)
     tracemalloc.start()
-    farthest_points(pool, seen, n=16)
+    farthest_points(pool, seen, n=n)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100e6
@@ -152,3 +153,10 @@ def test_many_picks_from_a_pool_with_a_dense_cluster_and_a_repeated_row(width, l
     pool[::3], pool[1::3] = pool[5], pool[1::3] // 30
     picks = farthest_indices(pool, seen, 700)
     assert picks.tolist() == oracles.farthest_on_integers(pool, seen, 700)
+
+
+def test_more_tied_rows_than_one_pass_over_the_buckets_can_list():
+    pool = np.random.default_rng(0).integers(12, size=(120_000, 2))
+    assert farthest_indices(pool, None, 150).tolist() == oracles.farthest_on_integers(
+        pool, pool[:0], 150
+    )

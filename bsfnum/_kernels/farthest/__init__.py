@@ -31,7 +31,7 @@ _LEVEL_COST = 50_000  # in updates of one row
 
 def _buckets_pay(size: int, width: int, observed: int, n: int) -> bool:
     """Tell whether the picks will repay sorting the pool. Boxes prune less with each dimension."""
-    return size >= 8192 and n >= max(12 << width, 2 * observed)
+    return 8192 <= size < 2**31 and n >= max(12 << width, 2 * observed)
 
 
 def _search(
@@ -78,12 +78,14 @@ def _search(
 
     known = repeats.index(observed, observed_cells, size)
 
-    scratch = np.empty(size, np.int64)
     if n_cells == 1 and block == LANES and _buckets_pay(size, width, len(observed), n):
         sorted_pool = buckets.build(pool, scale, threads)
         rows_at, level_cost = partial(buckets.rows_at, sorted_pool, pool, picks), _LEVEL_COST
     else:
-        rows_at, level_cost = partial(scan.rows_at, pool), _LEVEL_COST + size
+        rows_at, level_cost = (
+            partial(scan.rows_at, pool, np.empty(size, np.int64)),
+            _LEVEL_COST + size,
+        )
 
     def finish_scans(rows: Ints, level: float) -> Ints:
         cost = (len(observed) + int(picks.total[0])) * width // 4
@@ -98,11 +100,11 @@ def _search(
     # The longest step shrinks a ball of that radius by about the same volume, whatever the width.
     step = longest = max(1 / (width + 2), 0.02)
     work, level, status = exact.registers(4), math.inf, LEVEL_DONE
-    top = rows_at(level, scratch, threads)[1]
+    top = rows_at(level, threads)[1]
     while status != FINISHED and level > floor:
         level = min(top, level) * (1 - step)
         level = max(level if level > 4 * TINY else 0.0, floor)
-        rows, top = rows_at(level, scratch, threads)
+        rows, top = rows_at(level, threads)
         live, status, before = finish_scans(rows, level), PAUSED, int(picks.total[0])
         reached = len(live)
         while status == PAUSED:
@@ -117,7 +119,8 @@ def _search(
 def _number_cells(cells: Ints, observed_cells: Ints) -> tuple[Ints, Ints, Ints]:
     """Renumber both sets of cells from 0, and list the first row of each unobserved cell."""
     if len(observed_cells) and not observed_cells.any() and not cells.any():
-        return np.zeros(len(cells), np.int64), np.zeros(len(observed_cells), np.int64), cells[:0]
+        zeros = np.require(cells, np.int64, ["C", "W"])
+        return zeros, np.zeros(len(observed_cells), np.int64), cells[:0]
     names = np.union1d(cells, observed_cells)
     cells, observed_cells = np.searchsorted(names, cells), np.searchsorted(names, observed_cells)
     first = np.full(len(names), len(cells))

@@ -8,6 +8,7 @@ bounds come out as they would from a full scan. All the candidates are in one ce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bsfnum._kernels import kdtree
 from bsfnum._kernels.farthest.state import BOUNDED, SPENT, Picks, Pool
@@ -34,7 +35,7 @@ class Buckets(NamedTuple):
     """The candidates in slots, bucket after bucket. Spare slots fill each one's last block."""
 
     starts: Ints  # (buckets + 1,)
-    rows: Ints  # (slots,)
+    rows: NDArray[np.int32]  # (slots,)
     blocks: Floats  # scaled coordinates; within a block of `LANES` slots, axis by axis
     bounds: Floats  # (slots,): on the squared distances, and SPENT in spare slots
     boxes: Floats  # (buckets, width, 2): the least and greatest of each coordinate
@@ -95,7 +96,7 @@ def build(pool: Pool, scale: float, threads: int) -> Buckets:
     depth = (size // _MEAN_ROWS).bit_length()
     sample = pool.points[np.random.default_rng(0).integers(size, size=_SAMPLE << depth)]
     tree = kdtree.build(sample, np.zeros(len(sample), np.int64), _SAMPLE, _SAMPLE, scale)
-    leaves = np.empty(size, np.int64)
+    leaves = pool.keys.ravel()[:size]  # borrowed: no row has a key yet
     in_slices(lambda p: _descend(tree, pool.points[p], depth, leaves[p]), size, depth, threads)
     room = -(-np.bincount(leaves) // LANES) * LANES
     firsts, slots = np.cumsum(room) - room, int(room.sum())
@@ -103,7 +104,7 @@ def build(pool: Pool, scale: float, threads: int) -> Buckets:
     count = len(starts) - 1
     buckets = Buckets(
         starts=starts,
-        rows=np.empty(slots, np.int64),
+        rows=np.empty(slots, np.int32),
         blocks=np.empty(slots * width),
         bounds=np.full(slots, SPENT),
         boxes=np.empty((count, width, 2)),
@@ -153,10 +154,15 @@ def _refresh(buckets: Buckets, picks: Picks, chosen: Ints, level: float) -> None
 
 
 @kernel
-def _gather(buckets: Buckets, pool: Pool, chosen: Ints, level: float, out: Ints) -> int:
-    """List the rows of refreshed buckets that are at `level`, and share bounds with the pool."""
+def _gather(buckets: Buckets, pool: Pool, chosen: Ints, level: float, out: Ints) -> tuple[int, int]:
+    """List the rows of refreshed buckets that are at `level`, and share bounds with the pool.
+
+    Return how many rows, and how many buckets `out` had room for.
+    """
     found = 0
-    for bucket in chosen:
+    for done, bucket in enumerate(chosen):
+        if found + _MOST_ROWS > len(out):
+            return found, done
         top = splat(SPENT)
         for first in range(buckets.starts[bucket], buckets.starts[bucket + 1], LANES):
             if largest(load(buckets.bounds, first)) >= level:
@@ -171,16 +177,21 @@ def _gather(buckets: Buckets, pool: Pool, chosen: Ints, level: float, out: Ints)
                         found += bound >= level
             top = maximum(top, load(buckets.bounds, first))
         buckets.tops[bucket] = largest(top)
-    return found
+    return found, len(chosen)
 
 
 def rows_at(
-    buckets: Buckets, pool: Pool, picks: Picks, level: float, out: Ints, threads: int
+    buckets: Buckets, pool: Pool, picks: Picks, level: float, threads: int
 ) -> tuple[Ints, float]:
     """Give the rows at or above `level` once every pick is applied, and the largest bound."""
     due = np.flatnonzero(buckets.tops >= level)
     behind = int(picks.total[0] - buckets.seen[due].min(initial=picks.total[0]))
     cost = _MEAN_ROWS * (16 + behind // LANES)
     in_slices(lambda part: _refresh(buckets, picks, due[part], level), len(due), cost, threads)
-    found = _gather(buckets, pool, due[buckets.tops[due] >= level], level, out)
-    return np.sort(out[:found]), float(buckets.tops.max())
+    due, rows = due[buckets.tops[due] >= level], [due[:0]]
+    while len(due):
+        out = np.empty(8 * _MOST_ROWS, np.int64)
+        found, done = _gather(buckets, pool, due, level, out)
+        rows.append(out[:found])
+        due = due[done:]
+    return np.sort(np.concatenate(rows)), float(buckets.tops.max())

@@ -76,7 +76,7 @@ def _collect(bounds: Floats, start: int, stop: int, level: float, out: Ints) -> 
     return found, largest(tops)
 
 
-def rows_at(pool: Pool, level: float, out: Ints, threads: int) -> tuple[Ints, float]:
+def rows_at(pool: Pool, out: Ints, level: float, threads: int) -> tuple[Ints, float]:
     """Give the rows whose bounds are at or above `level`, and the largest bound."""
 
     def collect(part: slice) -> tuple[Ints, float]:
