@@ -80,6 +80,7 @@ def test_ctrl_c_is_answered_within_a_second():
             sent.append(time.process_time())
             os.kill(os.getpid(), signal.SIGINT)
 
+        jobs[1](10_000)  # compiles the bucket kernels; Numba's compiler may swallow an interrupt
         for threads in 1, 2:
             torch.set_num_threads(threads)
             for job in jobs:
@@ -92,7 +93,7 @@ def test_ctrl_c_is_answered_within_a_second():
                     print((time.process_time() - sent[0]) / threads)
     """
     command = [sys.executable, "-c", textwrap.dedent(program)]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     delays = [float(delay) for delay in output.split()]
     assert len(delays) == 6
     assert max(delays) < 1
