@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats, Ints, doubles, in_slices, inlined, kernel, subroutine
+from bsfnum._kernels.runtime import (
+    Floats,
+    Ints,
+    doubles,
+    in_slices,
+    inlined,
+    integers,
+    kernel,
+    subroutine,
+)
 from bsfnum._kernels.simd import LANES, fma, load, round_to_float32, splat, store
 
 
@@ -137,7 +146,7 @@ def in_cell_order(
         rows: slice | Ints = part
         if len(tables.first) > 1:
             rows = part.start + np.argsort(cells[part])
-        work(rows, doubles(points[rows]), np.require(cells[rows], np.int64, ["C", "W"]))
+        work(rows, doubles(points[rows]), integers(cells[rows]))
 
     in_slices(run, len(points), tables.largest * (columns + tables.powers.shape[1]), threads)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats, Ints, doubles, in_slices, kernel
+from bsfnum._kernels.runtime import Floats, Ints, doubles, in_slices, integers, kernel
 
 
 def magnitude(data: NDArray[Any], threads: int) -> float:
@@ -48,7 +48,6 @@ def all_inside(
     """
 
     def inside(part: slice) -> bool:
-        ids = np.require(cells[part], np.int64, ["C", "W"])
-        return _inside(doubles(points[part]), ids, kinds, ends, tolerance)
+        return _inside(doubles(points[part]), integers(cells[part]), kinds, ends, tolerance)
 
     return all(in_slices(inside, len(points), 10 * points.shape[1], threads))

@@ -47,6 +47,11 @@ def doubles(array: NDArray[Any]) -> Floats:
     return np.require(array, np.float64, ["C", "W", "A"])
 
 
+def integers(array: NDArray[Any]) -> Ints:
+    """Do as `doubles` does, for cell IDs."""
+    return np.require(array, np.int64, ["C", "W", "A"])
+
+
 def in_slices(
     work: Callable[[slice], Result], rows: int, row_cost: int, threads: int, most: int = SLICE_ROWS
 ) -> list[Result]:

@@ -135,7 +135,7 @@ def _query_networks(committee: Ensemble, candidates: Any, n: int, diverse: bool)
         if diverse:
             arrays, threads = (to_numpy(b.flatten(2)) for b in outputs), torch.get_num_threads()
             scores = np.concatenate([disagreement.array_scores(each, threads) for each in arrays])
-            _warn_if_alone(committee.num_members, stacklevel=4)
+            _warn_if_alone(committee.num_members)
             flat = as_floats(data, "candidates").reshape(len(data), -1)
             located = unpack(candidates if isinstance(candidates, Points) else flat, "candidates")
             rows = _spread_out(int(scores.argmax()), torch.from_numpy(scores), *located, n)
@@ -168,10 +168,10 @@ def _spread_out(first: int, scores: Tensor, points: Tensor, cells: Tensor, n: in
     return torch.tensor(picks, device=points.device)
 
 
-def _warn_if_alone(members: int, stacklevel: int) -> None:
+def _warn_if_alone(members: int) -> None:
     if members == 1:
         message = "a committee of one member never disagrees, so every score ties"
-        warnings.warn(message, UserWarning, stacklevel=stacklevel)
+        warnings.warn(message, UserWarning, stacklevel=4)
 
 
 def _not_finite(row: int) -> ValueError:
@@ -195,7 +195,7 @@ def _top_rows(scores: Tensor, n: int, fetch: Fetch, members: int, outputs: int) 
     leaders = np.partition(values, -n)[-n:] if on_host else scores.topk(n, sorted=False).values
     if math.isnan(nth := leaders.min().item()):  # both rank NaN highest
         raise _not_finite(first_row(scores.isnan()))
-    _warn_if_alone(members, stacklevel=4)
+    _warn_if_alone(members)
     if nth > 0:
         rows = xp.where(values >= disagreement.lowest_contender(nth, members, outputs))[0]
     else:  # a score of zero is exact, so the earliest such rows fill the batch

@@ -1,13 +1,12 @@
 """A space's basis as matrices."""
 
-import dataclasses
 import math
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats, Ints, doubles
+from bsfnum._kernels.runtime import Floats, Ints, doubles, integers
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.space import BezierSpace
 
@@ -15,7 +14,7 @@ from bsfnum.bezier.space import BezierSpace
 def sparse_design(space: BezierSpace, points: Floats, cells: Ints) -> csr_array:
     """Give the (rows, controls) basis values at some points."""
     tables = space.tables
-    local = bernstein.local_basis(tables, doubles(points), np.array(cells))
+    local = bernstein.local_basis(tables, doubles(points), integers(cells))
     sizes = tables.offsets[cells + 1] - tables.offsets[cells]
     row, function = np.nonzero(np.arange(tables.largest) < sizes[:, None])
     columns = tables.controls[tables.offsets[cells[row]] + function]
@@ -27,7 +26,7 @@ def design(space: BezierSpace, points: Floats, cells: Ints | None = None) -> Flo
     """Give those values densely, in Fortran order. The default cell is 0."""
     cells = np.zeros(len(points), np.int64) if cells is None else cells
     if space.n_cells == 1:
-        return bernstein.local_basis(space.tables, doubles(points), np.array(cells))
+        return bernstein.local_basis(space.tables, doubles(points), integers(cells))
     return np.asarray(sparse_design(space, points, cells).toarray(order="F"))
 
 
@@ -46,7 +45,7 @@ def _cell_gram(shape: Shape) -> Floats:
     logs = np.array([math.lgamma(k + 1) for k in range(2 * max(shape.degrees) + shape.width + 1)])
     scales = np.log(shape.multinomials())
     total = np.add.outer(scales, scales)
-    for dimension, degree in zip(*dataclasses.astuple(shape), strict=True):
+    for dimension, degree in zip(shape.dimensions, shape.degrees, strict=True):
         total += logs[dimension] - logs[2 * degree + dimension]
     for exponents in shape.indices.T:
         total += logs[np.add.outer(exponents, exponents)]

@@ -54,6 +54,9 @@ class Places(NamedTuple):
     def take(self, rows: Any) -> "Places":
         return Places(self.points[rows], self.cells[rows])
 
+    def copy(self) -> "Places":
+        return Places(self.points.copy(), self.cells.copy())
+
     def put(self, rows: Any, source: "Places", source_rows: Any) -> None:
         self.points[rows], self.cells[rows] = source.take(source_rows)
 
@@ -179,7 +182,7 @@ class Domain:
     @cached_property
     def region(self) -> Floats | None:
         """Points that fill a mixture whose limits leave out some of the simplex."""
-        if self.mixture is None or np.ptp(self.mixture.limits, axis=0).min() == 1:
+        if self.mixture is None or self.ranges.min() == 1:
             return None
         whole = Mixture(self.names, self.mixture.bounds, total=self.total)
         rows = to_numpy(whole.sample(int(min(REGION_POINTS, whole.size)), seed=0).parameters)

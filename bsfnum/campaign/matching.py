@@ -69,7 +69,7 @@ def identify(domain: Domain, record: Record, given: Given) -> tuple[Places, Ints
     A row is known by its ID, or as the very same point, or as a rounding of a pending, failed or
     catalogued point, which it then stands for. Any other row is recorded as it was told.
     """
-    places, ids, asked = given.places.join(), given.ids.copy(), record.asked
+    places, ids, asked = given.places.copy(), given.ids.copy(), record.asked
     typed, listed = _Typed(domain, given), domain.catalogue
     for row in np.flatnonzero(ids >= 0).tolist():
         named = asked.take([ids[row]])

@@ -110,13 +110,15 @@ def plan(
 ) -> Ints:
     """Give n rows of `pool`. The last `failed` of `visited` are places to keep well away from."""
     hardest = sorted((b for b in blends if b.spread), key=lambda blend: -blend.error / blend.spread)
+    hardest = hardest[:_MOST_OUTPUTS]
     floats = (pool.size + visited.size) * (nodes.size + 2 * visited.size + n)
-    require_memory(floats * (len(hardest[:_MOST_OUTPUTS]) + 1), f"planning {n} picks", "lower n")
+    require_memory(floats * (len(hardest) + 1), f"planning {n} picks", "lower n")
     sites = [domain.sites(places) for places in (pool, nodes, visited)]
-    guides = [_guide(blend, sites[1]) for blend in hardest[:_MOST_OUTPUTS]]
-    usual = usual_prior(domain.space, nodes.points), USUAL_NOISE, np.ones(nodes.size)
+    guides = [_guide(blend, sites[1]) for blend in hardest]
+    if not guides:
+        guides = [(usual_prior(domain.space, nodes.points), USUAL_NOISE, np.ones(nodes.size))]
     plans = []
-    for prior, noise, weights in guides or [usual]:
+    for prior, noise, weights in guides:
         noises = np.full(visited.size, noise)
         noises[visited.size - failed :] = min(noise, USUAL_NOISE)
         plans.append(_Plan(prior, noise, weights, sites[0], sites[1], sites[2], noises, n))

@@ -83,7 +83,7 @@ def read_values(
     if is_table(values := as_table(values, output_columns(record))):
         sheet = Sheet(values, "values")
         names = _result_columns(domain, record, sheet, None, every=True)
-        own = values if _has_points(domain, values) else None
+        own = values if _has_points(domain, sheet) else None
         values = sheet.read(names)
     elif isinstance(values, Samples):
         own, values = values.points, values.values
@@ -103,13 +103,12 @@ def read_values(
     return Given(dosed.take(order), None, ids, given.where), numbers[order], names
 
 
-def _has_points(domain: Domain, table: Any) -> bool:
-    sheet = Sheet(table, "values")
+def _has_points(domain: Domain, sheet: Sheet) -> bool:
     return sheet.has(ID) or all(map(sheet.has, domain.names))
 
 
 def _as_asked(record: Record, places: Places, ids: Ints) -> Places:
-    places = places.join()
+    places = places.copy()
     places.put(ids >= 0, record.asked, ids[ids >= 0])
     return places
 
@@ -174,7 +173,7 @@ def _read(
         raise TypeError("tell needs values, unless points is Samples or a table that holds them")
     values = as_table(values, output_columns(record))
     labelled = hasattr(points, "iloc") and hasattr(values, "iloc")
-    if labelled and not (is_table(values) and _has_points(domain, values)):
+    if labelled and not (is_table(values) and _has_points(domain, Sheet(values, "values"))):
         values = _aligned(values, points.index)
     return read_values(domain, record, values, read_places(domain, record, points))
 

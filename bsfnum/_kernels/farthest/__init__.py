@@ -20,7 +20,7 @@ from bsfnum._kernels import exact, kdtree
 from bsfnum._kernels.farthest import buckets, repeats, scan
 from bsfnum._kernels.farthest.choose import FINISHED, LEVEL_DONE, PAUSED, pick
 from bsfnum._kernels.farthest.state import SPENT, TINY, Picks, Pool, scale_for, widen
-from bsfnum._kernels.runtime import Floats, Ints, in_slices
+from bsfnum._kernels.runtime import Floats, Ints, in_slices, integers
 from bsfnum._kernels.simd import LANES
 
 __all__ = ["SPENT", "TINY", "scale_for", "select", "widen"]
@@ -119,8 +119,7 @@ def _search(
 def _number_cells(cells: Ints, observed_cells: Ints) -> tuple[Ints, Ints, Ints]:
     """Renumber both sets of cells from 0, and list the first row of each unobserved cell."""
     if len(observed_cells) and not observed_cells.any() and not cells.any():
-        zeros = np.require(cells, np.int64, ["C", "W"])
-        return zeros, np.zeros(len(observed_cells), np.int64), cells[:0]
+        return integers(cells), integers(observed_cells), cells[:0]
     names = np.union1d(cells, observed_cells)
     cells, observed_cells = np.searchsorted(names, cells), np.searchsorted(names, observed_cells)
     first = np.full(len(names), len(cells))
