@@ -49,9 +49,12 @@ def test_a_member_is_one_function(build):
         first = ensemble.predict_members(x).clone()
     assert first.shape == (ensemble.num_members, 6, 3) == (5, 6, 3)
     assert first.std(dim=0).min() > 0
-    assert torch.equal(ensemble.members(x), first)
-    assert torch.equal(build(0).members(x), first)
-    assert not torch.equal(build(1).members(x), first)
+    # With gradients on, torch folds a batch of products into one, which rounds in another order.
+    tracked = ensemble.members(x)
+    torch.testing.assert_close(tracked, first)
+    assert torch.equal(ensemble.members(x), tracked)
+    assert torch.equal(build(0).members(x), tracked)
+    assert not torch.allclose(build(1).members(x), tracked, atol=1e-3)
     torch.testing.assert_close(ensemble.members(x[[4, 4, 1]]), first[:, [4, 4, 1]])
     torch.testing.assert_close(ensemble.members(x[:1]), first[:, :1])
     torch.testing.assert_close(ensemble(x), first.mean(0))
