@@ -5,7 +5,7 @@ from bsfnum.bezier.degree import elevate_degree, reduce_degree
 from bsfnum.bezier.fitting import fit
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import ConvergenceError, ConvergenceWarning, FitResult
-from bsfnum.bezier.smooth.posterior import SmoothFitResult, SmoothPosterior, fit_smooth
+from bsfnum.bezier.smooth import SmoothFitResult, SmoothPosterior, fit_smooth
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.campaign import Campaign, Mixture
 from bsfnum.core.ensemble import Ensemble

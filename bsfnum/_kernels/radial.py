@@ -39,15 +39,22 @@ def _decay(x: float) -> float:
 
 
 @kernel
-def _correlate(profile: int, rows: Floats, columns: Floats, out: Floats, slopes: Floats) -> None:
+def _correlate(
+    profile: int, rows: Floats, columns: Floats, gaps: Floats, out: Floats, slopes: Floats
+) -> None:
+    numbers = rows.shape[1] - len(gaps)
     for row in range(len(rows)):
         values, slope = out[row], slopes[min(row, len(slopes) - 1)]
         for at in range(len(values)):
             values[at] = 0
-        for axis in range(rows.shape[1]):
+        for axis in range(numbers):
             others, here = columns[axis], rows[row, axis]
             for at in range(len(values)):
                 values[at] += (others[at] - here) ** 2
+        for axis in range(numbers, rows.shape[1]):
+            others, here, gap = columns[axis], rows[row, axis], gaps[axis - numbers]
+            for at in range(len(values)):
+                values[at] += gap if others[at] != here else 0.0
         if profile == Profile.GAUSSIAN:
             for at in range(len(values)):
                 decay = _decay(0.5 * values[at])
@@ -68,9 +75,15 @@ def _correlate(profile: int, rows: Floats, columns: Floats, out: Floats, slopes:
                 values[at], slope[at] = (1 + r) * decay, -1.5 * decay
 
 
-def correlate(profile: Profile, a: Floats, b: Floats, slopes: Floats | None = None) -> Floats:
-    """Give the (a, b) correlations, and put their derivatives by q in `slopes` if it is given."""
+def correlate(
+    profile: Profile, a: Floats, b: Floats, slopes: Floats | None = None, gaps: Floats | None = None
+) -> Floats:
+    """Give the (a, b) correlations, and put their derivatives by q in `slopes` if it is given.
+
+    The last `len(gaps)` columns are labels, each of which adds its gap to q where it differs.
+    """
     out = np.empty((len(a), len(b)))
     slopes = np.empty((1, len(b))) if slopes is None else slopes
-    _correlate(int(profile), doubles(a), doubles(b.T), out, slopes)
+    gaps = np.empty(0) if gaps is None else doubles(gaps)
+    _correlate(int(profile), doubles(a), doubles(b.T), gaps, out, slopes)
     return out

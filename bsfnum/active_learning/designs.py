@@ -19,20 +19,21 @@ from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats, doubles
 from bsfnum.bezier.basis import design, gram
 from bsfnum.bezier.shape import Shape
-from bsfnum.bezier.smooth.posterior import default_space
-from bsfnum.bezier.smooth.priors import (
-    MEAN_VARIANCE,
-    USUAL_NOISE,
-    blocks,
+from bsfnum.bezier.smooth import default_space, layout_of
+from bsfnum.bezier.smooth.projection import (
+    Projector,
     control_sites,
-    usual_prior,
+    degrees_within,
+    dirichlet_nodes,
 )
-from bsfnum.bezier.smooth.projection import Projector, degrees_within, dirichlet_nodes
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.gp.layout import chunks
+from bsfnum.gp.pending import Pending
+from bsfnum.gp.priors import MEAN_VARIANCE, USUAL_NOISE, usual_prior
+from bsfnum.gp.reduction import earliest_best, reduce_variance
 from bsfnum.points import Samples, Selection, unpack
 
 _MAX_CONTROLS = 5000
-_TIE = 1e-9  # scores this close, relatively, are equal but for rounding
 _VAGUE = 1e4  # a prior deviation so wide that it only matters while controls are undetermined
 _SWEEPS = 20
 
@@ -70,22 +71,32 @@ def query_by_variance_reduction(
         moments = triangle.T @ triangle
     # In the prior's own coordinates the covariance is state @ state.T, and M is `moments`.
     state = _conditioned(known.features(space, root / math.sqrt(USUAL_NOISE)), len(root.T), 1)
-    picks: list[int] = []
-    gains, fresh = np.zeros(1), math.inf
-    while len(picks) < n:
-        if gains.max() < 1e-6 * fresh:  # the updates subtract, and have lost six digits
-            variances, gains = pool.quadratic(space, root @ state, state.T @ moments @ state)
-            gains[picks] = -math.inf
-            fresh = gains.max()
-        picks.append(best := _earliest_best(gains / (USUAL_NOISE + variances.clip(min=0))))
-        state, step = _observe(state, pool.basis(space, best) @ root, USUAL_NOISE)
-        pulled = moments @ step
-        both = root @ np.column_stack([step, state @ (state.T @ pulled)])
-        shift, cross = pool.evaluate(space, both)
-        variances -= shift**2
-        gains -= shift * (2 * cross + shift * (step @ pulled))
-        gains[best] = -math.inf
-    return pool.select(picks)
+    candidates = _Coefficients(space, pool, root @ state, state.T @ moments @ state)
+    return pool.select(reduce_variance([candidates], n))
+
+
+class _Coefficients:
+    """`Candidates` whose variables are independent, and give the control points through `root`."""
+
+    def __init__(self, space: BezierSpace, pool: "_Rows", root: Floats, moments: Floats) -> None:
+        self.space, self.pool, self.root, self.moments = space, pool, root, moments
+        self.noise, self.pending = USUAL_NOISE, Pending(np.asarray, len(moments))
+
+    def row(self, index: int) -> Floats:
+        return self.pool.basis(self.space, index) @ self.root
+
+    def evaluate(self, vectors: Floats) -> Floats:
+        return self.pool.evaluate(self.space, self.root @ vectors.T)
+
+    def weigh(self, vector: Floats) -> Floats:
+        return self.moments @ vector
+
+    def terms(self) -> tuple[Floats, Floats]:
+        root, moments, steps = self.root, self.moments, self.pending.steps
+        if len(steps):
+            left = _root(np.eye(len(moments)) - steps.T @ steps)
+            root, moments = root @ left, left.T @ moments @ left
+        return self.pool.quadratic(self.space, root, moments)
 
 
 def query_d_optimal(candidates: Any, observed: Any, n: int, space: BezierSpace) -> Selection:
@@ -105,10 +116,10 @@ def query_d_optimal(candidates: Any, observed: Any, n: int, space: BezierSpace) 
     root = vt[seen].T / singular[seen] * math.sqrt(len(pool.points))
     start = root @ _conditioned(known.features(space, root), len(root.T), 1 / _VAGUE)
     picks: list[int] = []
-    state, variances = start, pool.quadratic(space, start)[0]
+    pending, variances = Pending(np.asarray, len(start.T)), pool.quadratic(space, start)[0]
     for _ in range(n):
-        picks.append(best := _earliest_best(variances))
-        state, step = _observe(state, pool.basis(space, best), 1.0)
+        picks.append(best := earliest_best(variances))
+        step = start @ pending.observe(pool.basis(space, best) @ start, 1.0)
         variances -= pool.evaluate(space, step[:, None])[0] ** 2
         variances[best] = -math.inf
     for _ in range(_SWEEPS):
@@ -121,14 +132,16 @@ def query_d_optimal(candidates: Any, observed: Any, n: int, space: BezierSpace) 
 def _exchange(space: BezierSpace, pool: "_Rows", state: Floats, picks: list[int]) -> bool:
     """Swap each pick for the candidate that raises the determinant most. Tell if any did."""
     variances, swapped = pool.quadratic(space, state)[0], False
+    pending = Pending(np.asarray, len(state.T))
     for place, old in enumerate(picks):
-        leverage = pool.basis(space, old) @ state
-        cross = pool.evaluate(space, state @ leverage[:, None])[0]
-        ratios = (1 + variances) * (1 - leverage @ leverage) + cross**2
+        basis = pool.basis(space, old) @ state
+        spread = pending.times(basis)
+        cross = pool.evaluate(space, state @ spread[:, None])[0]
+        ratios = (1 + variances) * (1 - basis @ spread) + cross**2
         ratios[picks] = 0
-        if ratios[new := _earliest_best(ratios)] > 1 + 1e-6:
+        if ratios[new := earliest_best(ratios)] > 1 + 1e-6:
             for row, sign in (new, 1.0), (old, -1.0):
-                state, step = _observe(state, pool.basis(space, row), sign)
+                step = state @ pending.observe(pool.basis(space, row) @ state, sign)
                 variances -= sign * pool.evaluate(space, step[:, None])[0] ** 2
             picks[place], swapped = new, True
     return swapped
@@ -154,7 +167,7 @@ class _Rows:
 
     def features(self, space: BezierSpace, root: Floats | None = None) -> Iterator[Floats]:
         """Give the weighted basis rows, times `root`, block by block."""
-        for part in blocks(len(self.points), space.n_controls, max(1 << 20, space.n_controls**2)):
+        for part in chunks(len(self.points), space.n_controls, max(1 << 20, space.n_controls**2)):
             rows = self.basis(space, part) * np.sqrt(self.weights[part, None])
             yield rows if root is None else rows @ root
 
@@ -163,7 +176,7 @@ class _Rows:
     ) -> tuple[Floats, Floats]:
         """Give each row's a · a and a · middle · a, for a = bᵀ root."""
         plain, weighted = np.zeros((2, len(self.points)))
-        for part in blocks(len(plain), space.n_controls):
+        for part in chunks(len(plain), space.n_controls):
             rows = self.basis(space, part) @ root
             plain[part] = np.einsum("ij,ij->i", rows, rows)
             if middle is not None:
@@ -198,7 +211,7 @@ def _prior(space: BezierSpace) -> tuple[BezierSpace, Floats, Floats]:
         return _cell_prior(space.shapes[0].dimensions)
     _checked_size(space)
     sites = control_sites(space)
-    root = _root(usual_prior(space, np.empty(0)).between(sites, sites))
+    root = _root(usual_prior(layout_of(space), sites).between(sites, sites))
     return space, root, root.T @ gram(space) @ root
 
 
@@ -208,7 +221,9 @@ def _cell_prior(dimensions: tuple[int, ...]) -> tuple[BezierSpace, Floats, Float
     # The Gram matrix squares the size of the control points, so the ridge is a firm one.
     projector = Projector.build(shape, ridge=1e-4)
     space, nodes, orthogonal = projector.space, projector.nodes, projector.orthogonal
-    covariance = usual_prior(space, dirichlet_nodes(shape, 1024, 1.0)).between(nodes, nodes)
+    covariance = usual_prior(layout_of(space), dirichlet_nodes(shape, 1024, 1.0)).between(
+        nodes, nodes
+    )
     root = projector.solve(_root(orthogonal.T @ (covariance + MEAN_VARIANCE) @ orthogonal))
     return space, root, root.T @ gram(space) @ root
 
@@ -229,20 +244,3 @@ def _conditioned(parts: Iterable[Floats], size: int, prior_precision_root: float
     """Give a root of the covariance left by unit-noise observations of some rows."""
     triangle = _triangle(parts, np.eye(size) * prior_precision_root)
     return np.asarray(scipy.linalg.solve_triangular(triangle, np.eye(size)))
-
-
-def _observe(root: Floats, row: Floats, noise: float) -> tuple[Floats, Floats]:
-    """Give the next root (Potter's update), and the vector whose square leaves the covariance.
-
-    A negative noise takes an observation away, and then that square joins the covariance.
-    """
-    seen = row @ root
-    total = noise + seen @ seen
-    direction = root @ seen
-    root = root - np.outer(direction / (total * (1 + math.sqrt(noise / total))), seen)
-    return root, direction / math.sqrt(abs(total))
-
-
-def _earliest_best(scores: Floats) -> int:
-    best = scores.max()
-    return int(np.argmax(scores >= best - _TIE * abs(best)))

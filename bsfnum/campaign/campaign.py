@@ -12,15 +12,16 @@ from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, require_
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum._storage import PathLike, interpreting
 from bsfnum.bezier.model import BezierModel
-from bsfnum.bezier.smooth.blend import MAX_POINTS
+from bsfnum.bezier.smooth import layout_of
 from bsfnum.bezier.smooth.posterior import SmoothPosterior
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import planning, results
+from bsfnum.campaign import results
 from bsfnum.campaign.domain import Domain, Places
 from bsfnum.campaign.fits import Fits
 from bsfnum.campaign.journal import Entry, Journal
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.sheets import CELL, ID
+from bsfnum.gp import MAX_POINTS, planning
 from bsfnum.points import Points, Samples, Selection
 
 if TYPE_CHECKING:
@@ -135,7 +136,13 @@ class Campaign:
             return n
         nodes = domain.draw(planning.node_count(visited.size + n), int(seeds[1]))[0]
         blends = self._fits.blends if self._fits.is_informed(record.observed.size) else []
-        picks = planning.plan(domain, blends, pool, nodes, visited, record.failed.size, n)
+        picks = planning.plan_batch(
+            layout_of(domain.space),
+            blends,
+            *map(domain.sites, (pool, nodes, visited)),
+            record.failed.size,
+            n,
+        )  # type: ignore
         indices = record.asked.size + np.arange(n) if rows is None else rows[picks]
         self._commit({"kind": "ask", "indices": indices.tolist()} | pool.take(picks).entry())
         return n
@@ -241,12 +248,12 @@ class Campaign:
     @property
     def model(self) -> BezierModel:
         """The fit to every observation. It takes fractions, and holds within a mixture's limits."""
-        return self._fits.result.model
+        return self._fits.result.model  # type: ignore
 
     @property
     def posterior(self) -> SmoothPosterior:
         """The fit's uncertainty. Like `model`, it takes fractions by position."""
-        return self._fits.result.posterior
+        return self._fits.posterior
 
     def predict(self, points: Any) -> Tensor:
         """Give (rows, outputs) values: the model's, wherever it holds."""

@@ -14,13 +14,12 @@ from scipy.spatial import KDTree
 from bsfnum._inputs import require_finite, to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.basis import sparse_design
-from bsfnum.bezier.smooth.posterior import default_space
-from bsfnum.bezier.smooth.priors import Sites, as_sites
-from bsfnum.bezier.smooth.projection import REGION_POINTS, smooth_space
+from bsfnum.bezier.smooth import REGION_POINTS, as_sites, default_space, smooth_space
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.campaign.journal import Entry
 from bsfnum.campaign.mixture import Mixture
 from bsfnum.campaign.sheets import Sheet, as_names, is_table
+from bsfnum.gp import Sites
 from bsfnum.points import Points, unpack
 from bsfnum.sampling import sample
 

@@ -3,15 +3,18 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from bsfnum._kernels.runtime import Floats
 from bsfnum.bezier.problem import Problem
-from bsfnum.bezier.smooth.blend import Blend, fit_blends
-from bsfnum.bezier.smooth.posterior import SmoothFitResult, smooth_result
+from bsfnum.bezier.smooth import SmoothPosterior, as_sites, layout_of
 from bsfnum.campaign.domain import Domain
 from bsfnum.campaign.record import Record
+from bsfnum.gp import ModelAverage as Blend
+from bsfnum.gp import fit_output
 from bsfnum.points import Samples
 
 _LEVEL = 1.15  # errors within this factor of each other are a plateau
@@ -41,7 +44,9 @@ class Fits:
         return Problem.checked(self.domain.space, samples, None, None)
 
     def _tune(self, count: int) -> list[Blend]:
-        blends = fit_blends(self._problem(count), self.domain.region)
+        p = self._problem(count)
+        layout, sites = layout_of(p.space, self.domain.region), as_sites(p.space, p.points, p.cells)
+        blends = [fit_output(layout, sites, v) for v in p.values.T]
         self.errors[count] = tuple(blend.error for blend in blends)
         return blends
 
@@ -52,9 +57,12 @@ class Fits:
         return self._tune(self.record.observed.size)
 
     @cached_property
-    def result(self) -> SmoothFitResult:
-        blends = self.blends
-        return smooth_result(self._problem(self.record.observed.size), blends, self.domain.region)
+    def posterior(self) -> SmoothPosterior:
+        return SmoothPosterior.on(self.domain.space, self.blends, self.domain.region)
+
+    @cached_property
+    def result(self) -> Any:
+        return SimpleNamespace(model=self.posterior.model(), posterior=self.posterior)
 
     def is_informed(self, count: int) -> bool:
         """Tell whether the first observations are enough to plan by, or to judge the error by."""
@@ -84,7 +92,7 @@ class Fits:
         if any((self.errors_at(count) > target).any() for count in reversed(counts)):
             return False
         sites = self.domain.sites(self.domain.draw(_CHECK_POINTS, seed=0)[0])
-        doubts = [blend.spread * math.sqrt(blend.moments(sites)[1].mean()) for blend in self.blends]
+        doubts = [math.sqrt(np.square(blend.std(sites)).mean()) for blend in self.blends]
         return bool((doubts <= target).all())
 
     def has_levelled(self, patience: int) -> bool:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bsfnum._inputs import to_numpy
-from bsfnum.bezier.smooth.posterior import SmoothFitResult
+from bsfnum.bezier.smooth import SmoothFitResult
 from bsfnum.campaign.domain import SAME, Domain
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.results import output_columns

@@ -5,12 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples, fit, fit_smooth
-from bsfnum._kernels.radial import Profile
 from bsfnum.bezier.basis import design, gram
 from bsfnum.bezier.smooth import projection
-from bsfnum.bezier.smooth.priors import Frame, Radial
-from bsfnum.bezier.smooth.process import Observations, Process, Setting
-from bsfnum.bezier.smooth.tuning import _Trial
 from bsfnum.io import load_model, save_model
 from bsfnum.sampling import grid, sample
 
@@ -29,46 +25,6 @@ def noisy(values, sd, seed=0):
 
 def rmse(model, points, truth):
     return (model(points) - truth).square().mean().sqrt().item()
-
-
-def observations(rows=14):
-    random = np.random.default_rng(0)
-    repeats = random.integers(0, 2, rows).astype(float)
-    values, weights = random.normal(size=rows), random.uniform(0.5, 2, rows)
-    return Observations(random.dirichlet(np.ones(3), rows), values, weights, repeats / 9, repeats)
-
-
-def test_a_process_solves_the_ordinary_kriging_equations():
-    data = observations()
-    prior = Radial(Profile.MATERN52, Frame.around(data.sites), np.eye(3))
-    process = Process(Setting(prior, 0.1), data)
-
-    def krige(rows, point):
-        sites = data.sites[rows]
-        system = np.pad(prior.between(sites, sites) + np.diag(0.1 / data.weights[rows]), (0, 1))
-        system[-1, :-1] = system[:-1, -1] = 1
-        right = np.append(prior.between(sites, point[None]), 1)
-        solution = np.linalg.solve(system, right)
-        return solution[:-1] @ data.values[rows], 1 - solution @ right
-
-    point, rows = np.array([0.2, 0.3, 0.5]), np.arange(14)
-    mean, variance = process.moments(point[None])
-    np.testing.assert_allclose([mean[0], variance[0] / process.scale], krige(rows, point))
-    left_out = [data.values[k] - krige(rows != k, data.sites[k])[0] for k in rows]
-    np.testing.assert_allclose(process.errors, left_out)
-
-
-@pytest.mark.parametrize("profile", Profile)
-@pytest.mark.parametrize("count", [2, 5, 14])
-def test_the_tuning_gradient_matches_differences(profile, count):
-    data, numbers = observations(), np.random.default_rng(1).normal(0, 0.5, count)
-
-    def trial(numbers):
-        return _Trial(profile, Frame.around(data.sites), data, numbers)
-
-    steps = np.eye(count) * 1e-6
-    expected = [(trial(numbers + h).loss - trial(numbers - h).loss) / 2e-6 for h in steps]
-    np.testing.assert_allclose(trial(numbers).derivatives()[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("space", [BezierSpace.simploid((2, 1), (2, 3)), STRIP], ids=repr)

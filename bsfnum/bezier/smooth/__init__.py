@@ -1,1 +1,18 @@
-"""Self-tuning fits: Gaussian processes, averaged, and written in the Bernstein basis."""
+"""Self-tuning fits on Bézier spaces: a `gp` fit, written in the Bernstein basis."""
+
+from bsfnum.bezier.smooth.fitting import SmoothFitResult, fit_smooth
+from bsfnum.bezier.smooth.posterior import SmoothPosterior
+from bsfnum.bezier.smooth.projection import REGION_POINTS, project, smooth_space
+from bsfnum.bezier.smooth.sites import as_sites, default_space, layout_of
+
+__all__ = [
+    "REGION_POINTS",
+    "SmoothFitResult",
+    "SmoothPosterior",
+    "as_sites",
+    "default_space",
+    "fit_smooth",
+    "layout_of",
+    "project",
+    "smooth_space",
+]

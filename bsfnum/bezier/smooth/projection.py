@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 import scipy.special
 import torch
 from numpy.typing import NDArray
@@ -18,9 +19,8 @@ from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats
 from bsfnum.bezier.basis import design
 from bsfnum.bezier.shape import Shape, count_lattice
-from bsfnum.bezier.smooth.blend import Blend
-from bsfnum.bezier.smooth.priors import control_sites
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.gp import ModelAverage, Sites
 
 MAX_LINEAR_CONTROLS, MAX_WIDTH = 4096, 64
 _BUDGETS = (60, 170, 460, 1000, 2200)  # control points
@@ -48,6 +48,11 @@ def degrees_within(dimensions: tuple[int, ...], controls: int, most: int) -> tup
             degrees[factor] -= 1
             break
     return tuple(degrees)
+
+
+def control_sites(space: BezierSpace) -> Sites:
+    """Give the sites of a glued space whose values are its control points."""
+    return scipy.sparse.eye_array(space.n_controls, format="csr")
 
 
 def _normalised(shape: Shape, amounts: Floats) -> Floats:
@@ -113,11 +118,11 @@ def _ladder(dimensions: tuple[int, ...]) -> tuple[list[Shape], Floats]:
 
 
 class _Check:
-    """The blends' means at some points, and their mean variances there."""
+    """The fits' means at some points, and their mean variances there."""
 
-    def __init__(self, blends: Sequence[Blend], points: Floats) -> None:
+    def __init__(self, fits: Sequence[ModelAverage], points: Floats) -> None:
         self.points, self.cells = points, np.zeros(len(points), np.int64)
-        self.means, variances = np.transpose([b.moments(points) for b in blends], (1, 2, 0))
+        self.means, variances = np.transpose([f.moments(points) for f in fits], (1, 2, 0))
         self.variances = variances.mean(axis=0) + 1e-30
 
     def errors(self, projector: Projector, coefficients: Floats) -> Floats:
@@ -138,13 +143,16 @@ def _near(shape: Shape, points: Floats, count: int) -> Floats:
 
 
 def _climb(
-    shapes: Sequence[Shape], blends: Sequence[Blend], region: Floats | None, checks: list[_Check]
+    shapes: Sequence[Shape],
+    fits: Sequence[ModelAverage],
+    region: Floats | None,
+    checks: list[_Check],
 ) -> tuple[Projector, Floats]:
     """Give the first projection that passes the checks, or else the one that comes nearest."""
     trials = []
     for shape in shapes:
         projector = _projector(shape, None if region is None else region.tobytes())
-        coefficients = projector(np.column_stack([b.mean(projector.nodes) for b in blends]))
+        coefficients = projector(np.column_stack([f.mean(projector.nodes) for f in fits]))
         error = max((c.errors(projector, coefficients) / c.variances).max() for c in checks)
         trials.append((error, projector, coefficients))
         if error <= _TOLERANCE:
@@ -153,7 +161,7 @@ def _climb(
 
 
 class Projected(NamedTuple):
-    """Some blends' means, in one space."""
+    """Some fits' means, in one space."""
 
     space: BezierSpace
     coefficients: Floats
@@ -161,25 +169,25 @@ class Projected(NamedTuple):
     loose: NDArray[np.bool_]  # the outputs that the polynomial does not follow everywhere
 
 
-def project(space: BezierSpace, blends: Sequence[Blend], region: Floats | None) -> Projected:
-    """Follow the blends' means within `region`, or else over the whole domain.
+def project(space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | None) -> Projected:
+    """Follow the fits' means within `region`, or else over the whole domain.
 
     For an output that cannot be followed so, because the data fills only a small patch, that patch
     is the region.
     """
-    outputs = len(blends)
+    outputs = len(fits)
     if space.mesh is not None:  # the prior is on the control points themselves
-        means = np.column_stack([blend.mean(control_sites(space)) for blend in blends])
+        means = np.column_stack([fit.mean(control_sites(space)) for fit in fits])
         return Projected(space, means, [], np.zeros(outputs, bool))
     shapes, uniform = _ladder(space.shapes[0].dimensions)
-    observed = blends[0].data.sites
+    observed = np.unique(np.vstack([fit.data.sites for fit in fits]), axis=0)
     # Draws from the posterior vary between the observations, so they need room of their own.
     shapes = [s for s in shapes[:-1] if s.n_controls >= 1.5 * len(observed)] + shapes[-1:]
     if region is not None:
-        local, within = _climb(shapes, blends, region, [_Check(blends, region[-_CHECKS:])])
+        local, within = _climb(shapes, fits, region, [_Check(fits, region[-_CHECKS:])])
         return Projected(local.space, within, [local] * outputs, np.ones(outputs, bool))
-    near, overall = _Check(blends, _near(shapes[0], observed, _CHECKS)), _Check(blends, uniform)
-    whole, coefficients = _climb(shapes, blends, None, [near, overall])
+    near, overall = _Check(fits, _near(shapes[0], observed, _CHECKS)), _Check(fits, uniform)
+    whole, coefficients = _climb(shapes, fits, None, [near, overall])
     missed, loose = (
         check.errors(whole, coefficients) > np.maximum(check.variances, NEGLIGIBLE)
         for check in (near, overall)
@@ -188,7 +196,7 @@ def project(space: BezierSpace, blends: Sequence[Blend], region: Floats | None) 
     if not spoilt.any():
         return Projected(whole.space, coefficients, [whole] * outputs, loose)
     patch = _near(shapes[0], observed, _CHECKS + REGION_POINTS)[_CHECKS:]
-    local, within = _climb(shapes if spoilt.all() else whole.space.shapes, blends, patch, [near])
+    local, within = _climb(shapes if spoilt.all() else whole.space.shapes, fits, patch, [near])
     coefficients = within if spoilt.all() else np.where(spoilt, within, coefficients)
     projectors = [local if each else whole for each in spoilt]
     return Projected(local.space, coefficients, projectors, loose | spoilt)

@@ -11,17 +11,11 @@ from scipy.optimize import minimize_scalar
 
 from bsfnum._kernels.radial import Profile, correlate
 from bsfnum._kernels.runtime import Floats
-from bsfnum.bezier.smooth.priors import (
-    LENGTHS,
-    USUAL_LENGTH,
-    Frame,
-    Polynomial,
-    Prior,
-    Radial,
-)
-from bsfnum.bezier.smooth.process import Factored, Observations, Setting, jitter
+from bsfnum.gp.layout import Frame, Kind, Layout
+from bsfnum.gp.priors import LENGTHS, USUAL_LENGTH, Net, Polynomial, Prior, Radial
+from bsfnum.gp.process import Factored, Hyperparameters, Observations, jitter
 
-Scored = tuple[float, Setting]  # a negative log posterior, and its setting
+Scored = tuple[float, Hyperparameters]  # a negative log posterior, and its setting
 
 _LENGTH_SD, _STRETCH_SD, _SHEAR_SD = 1.5, 0.5, 0.2  # of the priors on a metric
 _NOISE_STEP = 3  # the log noise ratio is searched in these units, as it matters less than a length
@@ -44,7 +38,7 @@ def tune_noise(prior: Prior, data: Observations) -> Scored:
 
     bounds = math.log(jitter(0) / 10), math.log(_MOST_NOISE * size)
     best = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": 1})
-    return best.fun, Setting(prior, math.exp(best.x))
+    return best.fun, Hyperparameters(prior, math.exp(best.x))
 
 
 @dataclass(frozen=True)
@@ -72,6 +66,10 @@ class _Trial:
         return stretch[:, None] * shear, stretch
 
     @property
+    def _gaps(self) -> Floats:
+        return self.frame.gaps / (math.exp(self.numbers[0]) * LENGTHS[self.profile]) ** 2
+
+    @property
     def _noise(self) -> float:
         return math.exp(_NOISE_STEP * self.numbers[1])
 
@@ -79,8 +77,9 @@ class _Trial:
     def _factored(self) -> tuple[Factored, Floats, Floats]:
         """The likelihood, the profile's slopes, and the sites in the frame."""
         rows = self.frame(self.data.sites)
-        moved, slopes = rows @ self._metric[0], np.empty((len(rows), len(rows)))
-        covariance = correlate(self.profile, moved, moved, slopes)
+        moved = np.hstack([rows @ self._metric[0], self.data.sites[:, self.frame.labels]])
+        slopes = np.empty((len(rows), len(rows)))
+        covariance = correlate(self.profile, moved, moved, slopes, self._gaps)
         return Factored(covariance, self._noise, self.data), slopes, rows
 
     @cached_property
@@ -93,10 +92,10 @@ class _Trial:
         # A metric has fewer free directions than deviates, and each costs about one unit of loss.
         free = 0 if not extra else width - 1 if extra == width else math.comb(width, 2) - 1
         prior, cost = (
-            Radial(self.profile, self.frame, self._metric[0]),
+            Radial(self.profile, self.frame, self._metric[0], self._gaps),
             _cost(self.numbers)[0] + free,
         )
-        return self._factored[0].loss + cost, Setting(prior, self._noise, 2 + free, cost)
+        return self._factored[0].loss + cost, Hyperparameters(prior, self._noise, 2 + free, cost)
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """Give the loss's gradient, and its average information in place of a Hessian.
@@ -142,6 +141,8 @@ class _Trial:
             by_shear = by_metric * (2 * _SHEAR_SD * stretch[:, None] * (1 - np.eye(len(metric))))
             parts = -by_row.sum(axis=1), np.zeros(len(rows)), _STRETCH_SD * by_row
             changes = np.column_stack([*parts, by_shear.reshape(len(rows), -1)])[:, :count]
+        for codes, gap in zip(self.data.sites[:, self.frame.labels].T, self._gaps, strict=True):
+            changes[:, 0] -= 2 * gap * np.vecdot(weights, codes[:, None] != codes)
         return changes
 
 
@@ -184,7 +185,7 @@ def _cost(numbers: Floats) -> tuple[float, Floats]:
 def _coarse_start(frame: Frame, data: Observations) -> Floats:
     starts = []
     for length in (0.25, 0.8, 2.5):
-        prior = Radial(Profile.MATERN52, frame, np.eye(len(frame.scales)) / length)
+        prior = Radial.of_length(frame, length)
         covariance = prior.between(data.sites, data.sites)
         for noise in (1e-7, 1e-2, 0.3):
             loss = Factored(covariance.copy(), noise, data).loss
@@ -228,3 +229,15 @@ def tune_polynomials(frame: Frame, dimension: int, data: Observations) -> Iterat
         losses.append(loss)
         if degree > 3 and min(losses[-2:]) > min(losses):
             return
+
+
+def tune(layout: Layout, data: Observations) -> list[Scored]:
+    """Fit every prior that suits the layout, and put the best first."""
+    if layout.edges is not None:
+        nets = [Net(layout.edges, order, decay) for order in (1, 2, 3) for decay in (2, 20, 200)]
+        scored = [tune_noise(net, data) for net in nets]
+    else:
+        frames = [layout.frame(data.sites, rooted) for rooted in (False, True)]
+        dimension = sum(block.width - (block.kind is Kind.SHARES) for block in layout.blocks)
+        scored = [*tune_radial(frames, data), *tune_polynomials(frames[0], dimension, data)]
+    return sorted(scored, key=lambda each: each[0])

@@ -14,7 +14,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum.bezier.smooth.priors import Prior, Sites, blocks
+from bsfnum.gp.layout import Sites, chunks
+from bsfnum.gp.priors import Prior
 
 
 class Observations(NamedTuple):
@@ -76,7 +77,7 @@ class Factored:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Hyperparameters:
     """A prior, and the ratio of the noise's variance to its own.
 
     Attributes:
@@ -91,18 +92,22 @@ class Setting:
 
 
 class Process:
-    """The posterior under one setting.
+    """The posterior under one set of hyperparameters.
 
     Attributes:
         scale: What turns the prior's variances into the output's.
         errors: Each site's leave-one-out residual.
         error_variances: What the process expects of their squares.
-        loss: The mean of the likelihood's and the leave-one-out log loss, plus the setting's cost.
+        loss: The mean of the likelihood's and the leave-one-out log loss, plus the cost of tuning.
     """
 
-    def __init__(self, setting: Setting, data: Observations) -> None:
-        self.prior, self.sites, self.noise = setting.prior, data.sites, setting.noise
-        self.setting = setting
+    def __init__(self, hyperparameters: Hyperparameters, data: Observations) -> None:
+        self.prior, self.sites, self.noise = (
+            hyperparameters.prior,
+            data.sites,
+            hyperparameters.noise,
+        )
+        self.hyperparameters = hyperparameters
         while True:
             fit = Factored(self.prior.between(data.sites, data.sites), self.noise, data)
             if fit.loss < math.inf:
@@ -116,13 +121,17 @@ class Process:
         size, repeats = len(precisions), float(data.repeats.sum())
         squares = max(float(self.errors @ self._dual) + fit.scatter, 1e-300)
         left_out = (size + repeats) * math.log(squares) + repeats * math.log(self.noise)
-        self.loss = setting.cost + (fit.loss + (left_out - np.log(precisions).sum()) / 2) / 2
+        self.loss = (
+            hyperparameters.cost + (fit.loss + (left_out - np.log(precisions).sum()) / 2) / 2
+        )
         # Fitted numbers flatter the residuals, as fitted coefficients do in a regression.
-        self.scale = fit.squares / data.freedom * (1 + setting.tuned / (size + repeats)) ** 2
+        self.scale = (
+            fit.squares / data.freedom * (1 + hyperparameters.tuned / (size + repeats)) ** 2
+        )
         self.error_variances = self.scale / precisions
 
     def mean(self, sites: Sites) -> Floats:
-        parts = blocks(sites.shape[0], len(self._dual))
+        parts = chunks(sites.shape[0], len(self._dual))
         values = [self.prior.between(sites[part], self.sites) @ self._dual for part in parts]
         return np.asarray(np.concatenate(values) + self._fit.mean)
 

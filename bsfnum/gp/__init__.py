@@ -1,0 +1,35 @@
+"""Gaussian processes over plain arrays, which tune themselves.
+
+| Name | Shape | Meaning |
+|---|---|---|
+| `sites` | (rows, columns) | Inputs, whose columns a `Layout` describes. Sparse if it has edges |
+| `values` | (rows,) | One output |
+| `weights` | (rows,) | Inverse to each row's noise variance |
+| `pool`, `nodes` | sites | Candidates, and points over which a variance is averaged |
+| `frame` | | Puts every factor's columns on one scale |
+| `metric` | (numbers, numbers) | Turns framed columns into ones whose correlation length is one |
+| `prior` | | A covariance function of variance about one |
+| `noise` | | The ratio of the noise's variance to the prior's |
+| `scale` | | Turns the prior's variances into the output's |
+| `loss` | | A negative log likelihood or posterior, less a constant |
+
+Data flows one way: layout → priors → process → tuning → average → fitting → planning.
+"""
+
+from bsfnum.gp.average import ModelAverage
+from bsfnum.gp.fitting import MAX_POINTS, fit_output
+from bsfnum.gp.layout import Block, Kind, Layout, Sites
+from bsfnum.gp.planning import node_count, plan_batch, shortlist_size
+
+__all__ = [
+    "MAX_POINTS",
+    "Block",
+    "Kind",
+    "Layout",
+    "ModelAverage",
+    "Sites",
+    "fit_output",
+    "node_count",
+    "plan_batch",
+    "shortlist_size",
+]
