@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import torch
 
 from bsfnum import BezierSpace, Ensemble, Samples, fit
@@ -34,7 +35,7 @@ def measured(x):
 def active_learning_round():
     space = BezierSpace.simplex(1, degree=3)
     known = torch.tensor([0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1], dtype=torch.float64)
-    pool = on_line(torch.linspace(0.001, 0.999, 200, dtype=torch.float64))
+    pool = on_line(torch.from_numpy(np.linspace(0.001, 0.999, 200)))
     samples = measured(known)
     committee = Ensemble(cross_validate(space, samples, cv=KFold(4, seed=FOLD_SEED)).models)
     queries = {

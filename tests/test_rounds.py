@@ -21,7 +21,8 @@ def test_a_round_on_a_sine_curve_gives_the_published_figures():
         return (model(dense.points) - dense.values).square().mean().item()
 
     space, known = BezierSpace.simplex(1, degree=3), line([0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1])
-    pool = Points(line(torch.linspace(0.001, 0.999, 200, dtype=torch.float64)))
+    # Rows 55 and 144 tie but for their last bits, which torch.linspace rounds by the CPU.
+    pool = Points(line(np.linspace(0.001, 0.999, 200)))
     validation = cross_validate(space, measured(known), cv=KFold(4, seed=7)).require_success()
     picks = query_by_committee(Ensemble(validation.models), pool, n=3)
     assert error(known) == pytest.approx(0.00051017, abs=5e-9)
