@@ -7,8 +7,9 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import ConvergenceError, ConvergenceWarning, FitResult
 from bsfnum.bezier.smooth import SmoothFitResult, SmoothPosterior, fit_smooth
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import Campaign, Mixture
+from bsfnum.campaign import Campaign, Receipt, SurpriseWarning
 from bsfnum.core.ensemble import Ensemble
+from bsfnum.design import Choice, Design, Limit, Mixture, Range
 from bsfnum.points import Points, Samples, Selection
 
 __version__ = "0.1.0"
@@ -17,18 +18,24 @@ __all__ = [
     "BezierModel",
     "BezierSpace",
     "Campaign",
+    "Choice",
     "ConvergenceError",
     "ConvergenceWarning",
+    "Design",
     "Ensemble",
     "FitResult",
     "FixedControls",
+    "Limit",
     "Mixture",
     "Points",
     "QuadraticPenalty",
+    "Range",
+    "Receipt",
     "Samples",
     "Selection",
     "SmoothFitResult",
     "SmoothPosterior",
+    "SurpriseWarning",
     "elevate_degree",
     "fit",
     "fit_smooth",

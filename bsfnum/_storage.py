@@ -18,13 +18,22 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """Give a file that takes the place of `path` only once it is whole and on disk."""
+def _beside(path: PathLike) -> Iterator[tuple[Path, Path]]:
+    """Give the full path, and a name in the same folder that is removed afterwards."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
     temporary = target.with_name(f".bsfnum-{uuid.uuid4().hex}.tmp")
     try:
+        yield target, temporary
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """Give a file that takes the place of `path` only once it is whole and on disk."""
+    with _beside(path) as (target, temporary):
         with temporary.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, temporary)
@@ -32,8 +41,20 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def creating(path: PathLike) -> Iterator[Path]:
+    """Give an empty file that becomes `path` once it is whole, unless `path` holds something."""
+    with _beside(path) as (target, temporary):
+        temporary.touch(exist_ok=False)
+        yield temporary
+        try:
+            os.link(temporary, target)  # unlike a rename, it cannot overwrite a rival's file
+        except OSError:  # the name is taken, or this drive has no links
+            if target.exists() and (target.is_dir() or target.stat().st_size):
+                raise FileExistsError(f"{path} exists") from None
+            temporary.replace(target)
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:
@@ -65,6 +86,8 @@ def interpreting(path: PathLike, kind: str) -> Iterator[None]:
     Path(path).stat()
     try:
         yield
+    except BlockingIOError as error:
+        raise RuntimeError(f"{path} cannot be read: {error}") from error
     # Damaged bytes surface as many types, from zipfile, zlib, json, SQLite, NumPy and torch.
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

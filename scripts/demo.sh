@@ -2,5 +2,5 @@
 # Set up, then run a campaign and save its picture. Arguments go to the Python script.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
-prepare ".[plot]"
+prepare "."
 python scripts/learn_pareto_set.py "$@"

@@ -8,9 +8,11 @@ import re
 # A name that starts with a dot is a member.
 PUBLIC = {
     "bsfnum": """
-        Campaign .load .ask .tell .fail .run .predict .interval .to_frame .plot_learning_curve
-        .plot_ternary .model .posterior .samples .pending .failures .history .path
-        Mixture .sample .size .limits fit_smooth SmoothFitResult
+        Campaign .load .ask .tell .fail .correct .exclude .undo .set_design .run .predict .interval
+        .to_frame .plot_learning_curve .plot_ternary .design .runs .model .posterior .samples
+        .pending .failures .history .path
+        Receipt .added .skipped .changed .ignored .surprises SurpriseWarning
+        Design .from_table .sample Mixture .sample .size .limits Range Choice Limit fit_smooth SmoothFitResult
         SmoothPosterior .mean .std .interval .sample_models .noise_std
         fit FitResult .require_success QuadraticPenalty FixedControls elevate_degree reduce_degree
         BezierSpace .simplex .simploid .glued .with_degree .control_index .adjacency .cell_id
@@ -18,6 +20,7 @@ PUBLIC = {
         Points .from_amounts .from_cells .concatenate .take .to Samples .from_cells .take Selection
         Ensemble .from_models .from_stochastic .from_posterior .members .predict_proba .resample
         ConvergenceError ConvergenceWarning""",
+    "bsfnum.campaign": "Batch .to_frame",
     "bsfnum.active_learning": """query_by_variance_reduction query_d_optimal query_by_committee
         committee_indices farthest_points farthest_indices query_pool""",
     "bsfnum.sampling": "sample grid",
@@ -48,7 +51,15 @@ PUBLIC = {
     "bsfnum.search.storage": "load_ensemble",
 }
 # Classes whose constructors are not for users.
-RETURNED = {"BezierSpace", "FitResult", "SmoothFitResult", "SmoothPosterior", "SearchSpace"}
+RETURNED = {
+    "Batch",
+    "Receipt",
+    "BezierSpace",
+    "FitResult",
+    "SmoothFitResult",
+    "SmoothPosterior",
+    "SearchSpace",
+}
 
 
 def arguments(value):

@@ -1,6 +1,12 @@
-"""Ask what to measure, tell what was measured, and keep the record."""
+"""Ask what to measure, tell what was measured, and keep the record.
 
+A tell flows one way: `inputs` and `sheets` give typed rows, `ledger` compares them with the
+`record`, and the `events` that result go to the journal and then into the record.
+"""
+
+from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.campaign import Campaign, Failure, Round
-from bsfnum.campaign.mixture import Mixture
+from bsfnum.campaign.receipt import Receipt, SurpriseWarning
+from bsfnum.design import Mixture
 
-__all__ = ["Campaign", "Failure", "Mixture", "Round"]
+__all__ = ["Batch", "Campaign", "Failure", "Mixture", "Receipt", "Round", "SurpriseWarning"]

@@ -1,6 +1,8 @@
 """The ask-and-tell loop."""
 
-from collections.abc import Callable, Sequence
+import math
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,20 +11,25 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, require_type
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._storage import PathLike, interpreting
+from bsfnum._journal import Journal
+from bsfnum._kernels.runtime import Floats
+from bsfnum._storage import PathLike
+from bsfnum._tables import Frame
 from bsfnum.bezier.model import BezierModel
-from bsfnum.bezier.smooth import layout_of
-from bsfnum.bezier.smooth.posterior import SmoothPosterior
+from bsfnum.bezier.smooth import SmoothPosterior
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import results
-from bsfnum.campaign.domain import Domain, Places
-from bsfnum.campaign.fits import Fits
-from bsfnum.campaign.journal import Entry, Journal
+from bsfnum.campaign import asking, events, inputs, migration, stopping, surprises, telling
+from bsfnum.campaign.batch import Batch
+from bsfnum.campaign.events import Event, Header, Names, Run
+from bsfnum.campaign.inputs import PointsLike, ValuesLike
+from bsfnum.campaign.ledger import Changed, Ledger
+from bsfnum.campaign.receipt import Line, Receipt
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.sheets import CELL, ID
-from bsfnum.gp import MAX_POINTS, planning
-from bsfnum.points import Points, Samples, Selection
+from bsfnum.campaign.rows import Rows, as_results
+from bsfnum.campaign.sheets import output_names
+from bsfnum.campaign.surrogate import Surrogate
+from bsfnum.design.design import Design, DomainLike
+from bsfnum.points import Points, Samples
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,126 +55,155 @@ class Failure(NamedTuple):
 
 
 class Campaign:
-    """Chooses experiments, keeps their results, and fits them as `fit_smooth` does.
+    """Chooses experiments, keeps their results, and learns the response.
 
-    Wherever points go in, they may be `Points`, plain rows, or a DataFrame with a column for each
-    part. Plain rows and tables are in the domain's units.
+    Wherever points go in, they may be a batch, `Points`, plain rows, or a table with a column for
+    each setting. Plain rows and tables are in your own units. A refused call changes nothing, and
+    threads may share a campaign. A copy has no file, so it serves for trying things out.
 
     Args:
-        domain: A `BezierSpace`, a `Mixture`, or a finite catalogue: `Points`, or a DataFrame of
-            amounts.
+        domain: A `Design`, one factor, a `BezierSpace`, or a catalogue of blends: `Points`, or a
+            DataFrame of amounts.
         path: A new file, to which every change is written before the call returns.
         seed: With the same seed and results, the same points are asked for.
         outputs: Names for the outputs. By default the first table of results gives them.
-        space: The cells of a catalogue that is not on one simplex.
+        space: The cells of a catalogue of `Points` that is not on one simplex.
     """
 
     def __init__(
         self,
-        domain: Any,
+        domain: DomainLike,
         path: PathLike | None = None,
         seed: int | None = None,
         *,
         outputs: str | Sequence[str] | None = None,
         space: BezierSpace | None = None,
     ) -> None:
-        checked, seed = Domain.of(domain, space), next_seed(seed)
-        names = None if outputs is None else results.output_names(checked, outputs)
-        journal = None
-        if path is not None:
-            journal = Journal.create(path, checked.entry() | {"seed": seed, "outputs": names})
-        self._start(checked, seed, names, journal)
+        design = Design.of(domain, space)
+        names = None if outputs is None else output_names(design, outputs)
+        header = Header(design, next_seed(seed), names)
+        journal = None if path is None else Journal.create(path, header.entry(), migration.RELOAD)
+        self._start(Record(header), journal, Surrogate())
 
-    def _start(
-        self, domain: Domain, seed: int, outputs: tuple[str, ...] | None, journal: Journal | None
-    ) -> None:
-        self._domain, self._seed, self._journal = domain, seed, journal
-        self._record = Record.empty(domain.space.width, outputs)
-        self._fits = Fits(domain, self._record, {})
+    def _start(self, record: Record, journal: Journal | None, surrogate: Surrogate) -> "Campaign":
+        self._record, self._journal, self._surrogate = record, journal, surrogate
+        self._lock = threading.RLock()
+        return self
 
     @classmethod
     def load(cls, path: PathLike) -> "Campaign":
         """Continue a stored campaign, writing to the same file."""
-        campaign = cls.__new__(cls)
-        with interpreting(path, "a campaign that this bsfnum can read"):
-            journal, (header, *entries) = Journal.open(path)
-            outputs = header["outputs"] and tuple(header["outputs"])
-            campaign._start(Domain.read(header), header["seed"], outputs, journal)
-            for entry in entries:
-                campaign._advance(campaign._record.after(entry))
-        return campaign
+        return cls.__new__(cls)._start(*migration.load(path), Surrogate())
 
-    def _commit(self, entry: Entry) -> None:
-        record = self._record.after(entry)
-        if record.observed.size + record.failed.size + len(record.waiting) > MAX_POINTS:
-            raise ValueError(f"a campaign holds at most {MAX_POINTS:,} experiments")
+    def __copy__(self) -> "Campaign":
+        return self.__new__(type(self))._start(self._record, None, self._surrogate.copy())
+
+    def __deepcopy__(self, _: object) -> "Campaign":
+        return self.__copy__()  # a record never changes, so it can be shared
+
+    def __getstate__(self) -> Record:
+        return self._record
+
+    def __setstate__(self, record: Record) -> None:
+        self._start(record, None, Surrogate())
+
+    def _commit(self, event: Event, after: Record | None = None) -> Record:
+        after = after or self._record.after(event)
         if self._journal is not None:
-            self._journal.append(entry)
-        self._advance(record)
+            self._journal.append(events.to_entry(event))
+        self._record = after
+        return after
 
-    def _advance(self, record: Record) -> None:
-        if record.observed.size != self._record.observed.size:
-            self._fits = Fits(self._domain, record, self._fits.errors)
-        self._record = record
+    def _enter(
+        self, kind: type[events.Change], ledger: Ledger, outputs: Names | None = None
+    ) -> Receipt:
+        """Commit what a call has worked out, and look it over."""
+        before, runs = self._record, tuple(ledger.runs.values())
+        if runs:
+            named = outputs if any(run.results for run in runs) and not before.outputs else None
+            after = before.after(event := kind(runs, named))
+            ledger.lines += self._surrogate.suspects(before, after)
+            ledger.lines += surprises.in_settings(before, after, runs)
+            ledger.lines += surprises.hidden_factors(after, runs)
+            self._commit(event, after)
+        return Receipt(tuple(ledger.lines)).warn(stacklevel=3)
 
-    def ask(self, n: int = 1) -> Selection:
-        """Choose n points, none of them observed, pending or failed. They become pending.
+    def ask(self, n: int = 1, where: Mapping[str, Any] | None = None) -> Batch:
+        """Choose n runs, none of them observed, pending or failed. They become pending.
 
-        `.indices` are rows of the catalogue, or on other domains the points' IDs.
+        `where`, such as {"catalyst": "tin"}, holds factors or parts fixed for this batch.
+        `.indices` are rows of the catalogue, or on other domains the runs' IDs.
         """
-        n, record = as_count(n, "n"), self._record
-        if n > MAX_POINTS:
-            raise ValueError(f"n={n:,} exceeds the {MAX_POINTS:,} experiments a campaign may hold")
-        if (chosen := self._ask_up_to(n, least=n)) < n:
-            raise ValueError(
-                f"n={n} exceeds the {chosen} point(s) of the domain that are not yet observed, "
-                "pending or failed"
-            )
-        return self._selection(np.arange(record.asked.size, record.asked.size + n))
+        with self._lock:
+            runs = asking.next_runs(self._record, self._surrogate, as_count(n, "n"), n, where)
+            if isinstance(runs, int):
+                raise ValueError(
+                    f"n={n} exceeds the {runs} point(s) of the domain that are not yet observed, "
+                    "pending or failed"
+                )
+            return Batch.of(self._commit(events.Ask(tuple(runs))), runs)
 
-    def _ask_up_to(self, n: int, least: int) -> int:
-        """Give how many of n points there are, and ask for them if that is `least` or more."""
-        domain, record = self._domain, self._record
-        visited = record.observed.join(record.asked.take(record.waiting), record.failed)
-        seeds = np.random.default_rng([self._seed, record.asked.size]).integers(2**62, size=2)
-        wanted = planning.shortlist_size(n)
-        pool, rows = domain.unvisited(wanted, visited.join(record.asked), int(seeds[0]))
-        if (n := min(n, pool.size)) < least:
-            return n
-        nodes = domain.draw(planning.node_count(visited.size + n), int(seeds[1]))[0]
-        blends = self._fits.blends if self._fits.is_informed(record.observed.size) else []
-        picks = planning.plan_batch(
-            layout_of(domain.space),
-            blends,
-            *map(domain.sites, (pool, nodes, visited)),
-            record.failed.size,
-            n,
-        )  # type: ignore
-        indices = record.asked.size + np.arange(n) if rows is None else rows[picks]
-        self._commit({"kind": "ask", "indices": indices.tolist()} | pool.take(picks).entry())
-        return n
+    def tell(
+        self, points: PointsLike, values: ValuesLike = None, *, changed: Changed = None
+    ) -> Receipt:
+        """Record results, asked for or not, in any order. Any output may be missing, as NaN.
 
-    def tell(self, points: Any, values: Any = None) -> None:
-        """Record measurements, asked for or not, in any order. A refused call changes nothing.
+        A table may be told again as it fills, and adds only its newly filled cells. `Points` and
+        plain rows always add runs.
 
         Args:
-            points: Where they were made. `Samples` and tables may hold the values too.
-            values: (rows, outputs) numbers, or the names of the table's result columns. A table's
-                rows with blank results stay pending, and those that an earlier copy of it brought
-                are not recorded twice.
+            points: Where they were measured. `Samples` and tables may hold the values too.
+            values: (rows, outputs) numbers, or the names of the table's result columns.
+            changed: What a cell that differs from the record is: "correct" replaces the record,
+                and "replicate" adds a run. By default it is refused.
         """
-        if entry := results.told(self._domain, self._record, points, values):
-            self._commit(entry)
+        with self._lock:
+            return self._enter(events.Tell, *telling.told(self._record, points, values, changed))
 
-    def fail(self, points: Any, reason: str = "") -> None:
-        """Record experiments that gave no result, once each. Later asks keep away from them."""
+    def fail(self, points: PointsLike, reason: str = "", *, changed: Changed = None) -> Receipt:
+        """Record runs that gave no result, by their points or IDs. Later asks keep away."""
         require_type(reason, str, "reason")
-        if entry := results.failed(self._domain, self._record, points, reason):
-            self._commit(entry)
+        with self._lock:
+            rows = inputs.failures(self._record, points, reason)
+            return self._enter(events.Fail, Ledger(self._record, changed).enter(rows))
+
+    def correct(self, point_id: int, cells: Mapping[str, Any]) -> Receipt:
+        """Replace some of a run's results, settings, notes or its status. None clears a cell."""
+        with self._lock:
+            return self._enter(events.Correct, telling.corrected(self._record, point_id, cells))
+
+    def exclude(self, point_id: int, reason: str = "") -> Receipt:
+        """Keep a run in the record but out of the model. Its settings may be asked for again."""
+        require_type(reason, str, "reason")
+        cells = self._record.own_columns()
+        with self._lock:
+            change = {cells["status"]: "excluded"} | ({cells["reason"]: reason} if reason else {})
+            return self._enter(events.Exclude, telling.corrected(self._record, point_id, change))
+
+    def undo(self) -> Receipt:
+        """Take back the latest change that still stands. Its IDs are never given out again."""
+        with self._lock:
+            if not self._record.events:
+                raise RuntimeError("there is nothing to undo")
+            event = self._record.events[-1]
+            self._commit(events.Undo())
+        text = f"its {events.kind_of(event)} was undone"
+        ids = [run.id for run in event.runs] if isinstance(event, events.Change) else [None]
+        return Receipt(tuple(Line("changed", id, text) for id in ids))
+
+    def set_design(self, design: DomainLike) -> Receipt:
+        """Change bounds, steps, options, limits or the catalogue. Every run is kept, and used."""
+        with self._lock:
+            design = Design.of(design).replacing(self._record.design)
+            record = self._commit(events.SetDesign(design))
+        outside = surprises.beyond_the_design(
+            record, record.having("pending"), "is pending, and now"
+        )
+        return Receipt((Line("changed", None, f"the design is now {design}"), *outside)).warn(2)
 
     def run(
         self,
-        response: Callable[[Selection], Any],
+        response: Callable[[Batch], ValuesLike],
         budget: int,
         batch_size: int = 1,
         *,
@@ -178,8 +214,9 @@ class Campaign:
         """Ask, measure and tell, starting with any pending points.
 
         Args:
-            response: Gives the (rows, outputs) values of a batch. A row with NaN is recorded as a
-                failure. If it raises, its batch stays pending.
+            response: Gives the (rows, outputs) values of a batch, or a table of them. NaN is a
+                missing output, and a row of nothing else a failure. If it raises, its batch stays
+                pending.
             budget: The most experiments in the whole campaign, earlier and failed ones included.
             batch_size: How many to measure at a time.
             target_error: Stop once two rounds in a row have `errors` within it, as is the posterior
@@ -199,94 +236,128 @@ class Campaign:
         if target_error is not None:
             targets = as_floats(target_error, "target_error").reshape(-1).tolist()
             target = np.array([as_positive(each, "target_error") for each in targets])
-        with tqdm(total=budget, initial=min(self._spent, budget), disable=not progress) as bar:
+        spent = self._record.spent
+        with tqdm(total=budget, initial=min(spent, budget), disable=not progress) as bar:
             while not (reason := self._reason_to_stop(budget, target, patience)):
-                count = min(batch_size, budget - self._spent)
-                if not len(self._record.waiting) and not self._ask_up_to(count, least=1):
+                if not (runs := self._waiting(min(batch_size, budget - spent))):
                     return "exhausted"
-                self._measure(response, self._record.waiting[:count])
-                bar.update(self._spent - bar.n)
+                self._measure(response, Batch.of(self._record, runs))
+                bar.update(-spent + (spent := self._record.spent))
         return reason
 
-    @property
-    def _spent(self) -> int:
-        return self._record.observed.size + self._record.failed.size
+    def _waiting(self, count: int) -> list[Run]:
+        """Give up to that many pending runs, which are asked for if there are none."""
+        with self._lock:
+            if not self._record.having("pending"):
+                runs = asking.next_runs(self._record, self._surrogate, count, 1, None)
+                if not isinstance(runs, int):
+                    self._commit(events.Ask(tuple(runs)))
+            return self._record.having("pending")[:count]
 
-    def _measure(self, response: Callable[[Selection], Any], ids: Ints) -> None:
-        returned, batch = response(self._selection(ids)), self._selection(ids)
+    def _measure(self, response: Callable[[Batch], ValuesLike], batch: Batch) -> None:
+        returned = response(batch.take(slice(None)))  # a copy, which it may write over
         try:
-            given = results.read_places(self._domain, self._record, batch)
-            given, values, names = results.read_values(self._domain, self._record, returned, given)
-            places = given.places
-            if (good := np.isfinite(values).all(axis=1)).any():
-                entry = results.entry(
-                    self._record, places.take(good), ids[good], values[good], names
+            with self._lock:
+                record = self._record
+                told = inputs.with_values(
+                    record, Rows(inputs.plain_rows(record, batch), False), returned
                 )
-                self._commit(entry)
-            for row in np.flatnonzero(~good):
-                self.fail(batch.take([row]), f"the response was {values[row].tolist()}")
+                for k, row in enumerate(told.rows):
+                    values = np.array([row.results or [math.nan]], np.float64)
+                    [results] = as_results(np.where(np.isinf(values), np.nan, values))
+                    told.rows[k] = row = row._replace(results=results)
+                    if not row.has_outcome:
+                        reason = f"the response was {values[0].tolist()}"
+                        told.rows[k] = row._replace(status="failed", reason=row.reason or reason)
+                runs = tuple(Ledger(record).enter(told).runs.values())
+                self._commit(events.Tell(runs, None if record.outputs else told.outputs))
         except Exception as error:
             shown = returned.tolist() if isinstance(returned, Tensor | np.ndarray) else returned
             error.add_note(f"For the points {batch.parameters.tolist()}, the response gave {shown}")
             raise
 
     def _reason_to_stop(self, budget: int, target: Floats | None, patience: int | None) -> str:
-        if target is not None and self._fits.has_reached(target):
+        record, surrogate = self._record, self._surrogate
+        if target is not None and stopping.has_reached(record, surrogate, target):
             return "target"
-        if patience is not None and self._fits.has_levelled(patience):
+        if patience is not None and stopping.has_levelled(record, surrogate, patience):
             return "plateau"
-        return "budget" if self._spent >= budget else ""
-
-    def _selection(self, ids: Ints) -> Selection:
-        return Selection(*self._record.asked.take(ids), self._record.indices[ids])
-
-    def _points(self, points: Any) -> Points:
-        if isinstance(points, Points):
-            return points
-        return results.read_places(self._domain, self._record, points).places.as_points()
+        return "budget" if record.spent >= budget else ""
 
     @property
     def model(self) -> BezierModel:
-        """The fit to every observation. It takes fractions, and holds within a mixture's limits."""
-        return self._fits.result.model  # type: ignore
+        """The fit as a Bézier model, for a design of mixtures. It holds within their limits."""
+        return self.posterior.model()
 
     @property
     def posterior(self) -> SmoothPosterior:
         """The fit's uncertainty. Like `model`, it takes fractions by position."""
-        return self._fits.posterior
+        record = self._record
+        return self._surrogate.posterior(record, range(record.width))
 
-    def predict(self, points: Any) -> Tensor:
-        """Give (rows, outputs) values: the model's, wherever it holds."""
-        return self.posterior.mean(self._points(points))
+    def _predicted(self, points: PointsLike, method: Callable[..., Any]) -> list[Tensor]:
+        """Give a posterior's (rows, outputs) answers, with NaN for outputs that have no fit yet."""
+        record = self._record
+        if not isinstance(points, Points) or isinstance(points, Batch):
+            device = points.parameters.device if isinstance(points, Batch) else None
+            points = record.design.to_points(inputs.settings_of(record, points)).to(device)
+        fitted = [k for k, fit in enumerate(self._surrogate.fits(record)) if fit is not None]
+        answers = []
+        for known in method(self._surrogate.posterior(record, fitted), points):
+            answers.append(known.new_full((len(known), record.width), math.nan))
+            answers[-1][:, fitted] = known
+        return answers
+
+    def predict(self, points: PointsLike) -> Tensor:
+        """Give (rows, outputs) values. An output with fewer than two results so far is NaN."""
+        return self._predicted(points, lambda posterior, at: [posterior.mean(at)])[0]
 
     def interval(
-        self, points: Any, level: float = 0.95, *, noise: bool = True
+        self, points: PointsLike, level: float = 0.95, *, noise: bool = True
     ) -> tuple[Tensor, Tensor]:
         """Give (low, high) for a new measurement, or with `noise=False` for the response itself."""
-        return self.posterior.interval(self._points(points), level, noise=noise)
+        low, high = self._predicted(points, lambda p, at: p.interval(at, level, noise=noise))
+        return low, high
+
+    @property
+    def design(self) -> Design:
+        """The factors and limits now in force."""
+        return self._record.design
+
+    @property
+    def runs(self) -> Frame:
+        """A DataFrame of every run: its ID, batch, time, status, settings, results and notes."""
+        from bsfnum.campaign.frames import runs_frame
+
+        return runs_frame(self._record)
 
     @property
     def samples(self) -> Samples:
-        """A copy of the observations, in the order told."""
-        return Samples(self._record.observed.as_points(), self._record.values)
+        """A copy of the runs that have every result, in the order told."""
+        record = self._record
+        done = [run for run in record.observations if run.status == "done"]
+        return Samples(record.design.to_points(record.settings(done)), record.results(done))
 
     @property
-    def pending(self) -> Selection:
-        """The asked points that have neither a result nor a failure."""
-        return self._selection(self._record.waiting)
+    def pending(self) -> Batch:
+        """The asked runs that have neither a result nor a failure."""
+        record = self._record
+        return Batch.of(record, record.having("pending"))
 
     @property
     def failures(self) -> list[Failure]:
         """The `point` and `reason` of each failed experiment."""
-        failed = self._record.failed.as_points()
-        return [Failure(failed.take([k]), reason) for k, reason in enumerate(self._record.reasons)]
+        record = self._record
+        points = record.design.to_points(record.settings(failed := record.having("failed")))
+        return [Failure(points.take([k]), run.reason) for k, run in enumerate(failed)]
 
     @property
     def history(self) -> list[Round]:
         """A `Round` for each `tell`. Rounds that have not been fitted are fitted now."""
+        record = self._record
         return [
-            Round(number, observed, failed, self._fits.errors_at(observed))
-            for number, (observed, failed) in enumerate(self._record.rounds, start=1)
+            Round(number, observed, failed, self._surrogate.errors(record, number))
+            for number, (observed, failed) in enumerate(record.rounds, start=1)
         ]
 
     @property
@@ -294,37 +365,23 @@ class Campaign:
         """The campaign's file, if it has one."""
         return None if self._journal is None else self._journal.path
 
-    def to_frame(self, points: Any = None) -> Any:
-        """Give a DataFrame in the domain's units. Needs the `pandas` extra.
+    def to_frame(self, points: PointsLike = None) -> Frame:
+        """Give a DataFrame of IDs, settings and results, in your own units.
 
         Given points, such as a batch, it has blank result columns to fill in and `tell`. By default
         it holds the observations, then the pending points.
         """
-        import pandas
+        from bsfnum.campaign.frames import blank_sheet, results_frame
 
-        domain, record, columns = self._domain, self._record, results.output_columns(self._record)
-        if points is None:
-            places = record.observed.join(record.asked.take(record.waiting))
-            ids, values = np.append(record.answers, record.waiting), record.values
-        else:
-            places = Places.of(self._points(points), domain.space.width)
-            ids, values = domain.find(places, record.asked), record.values[:0]
-            ids[~np.isin(ids, record.waiting)] = -1  # a repeat is a new experiment
-        frame = pandas.DataFrame(domain.amounts(places), columns=list(domain.names))
-        frame.insert(0, ID, pandas.Series(ids, dtype="Int64").where(ids >= 0))
-        if domain.space.n_cells > 1:
-            frame.insert(1, CELL, places.cells)
-        blanks = np.full((places.size - len(values), len(columns)), np.nan)
-        filled = pandas.DataFrame(np.vstack([values, blanks]), columns=list(columns))
-        return pandas.concat([frame, filled], axis=1)
+        return results_frame(self._record) if points is None else blank_sheet(self._record, points)
 
     def plot_learning_curve(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each output's error against the number of observations. Needs the `plot` extra."""
+        """Draw each output's error against the number of observations."""
         from bsfnum.campaign.plots import learning_curve
 
         rounds = self.history
         counts, errors = [each.observed for each in rounds], [each.errors for each in rounds]
-        return learning_curve(counts, errors, results.output_columns(self._record), ax)
+        return learning_curve(counts, errors, self._record.columns, ax)
 
     def plot_ternary(
         self, output: int | str = 0, quantity: str = "prediction", ax: "Axes | None" = None
@@ -332,11 +389,11 @@ class Campaign:
         """Draw an output's "prediction" or "std" over three parts, with the experiments."""
         from bsfnum.campaign.plots import ternary
 
-        return ternary(self._domain, self._record, self._fits.result, output, quantity, ax)
+        return ternary(self._record, self._surrogate, output, quantity, ax)
 
     def __repr__(self) -> str:
         record = self._record
         return (
-            f"<Campaign on {', '.join(self._domain.names)}: {record.observed.size} observed, "
-            f"{len(record.waiting)} pending, {record.failed.size} failed>"
+            f"<Campaign on {', '.join(record.design.names)}: {record.observed} observed, "
+            f"{len(record.having('pending'))} pending, {record.failed} failed>"
         )

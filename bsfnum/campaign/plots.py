@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bsfnum._inputs import to_numpy
-from bsfnum.bezier.smooth import SmoothFitResult
-from bsfnum.campaign.domain import SAME, Domain
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.results import output_columns
+from bsfnum.campaign.surrogate import Surrogate
+from bsfnum.design import Mixture
+from bsfnum.design.design import SAME
 from bsfnum.plotting import bezier
 
 _RESOLUTION = 120
@@ -33,23 +33,23 @@ def learning_curve(
 
 
 def ternary(
-    domain: Domain,
     record: Record,
-    fit: SmoothFitResult,
+    surrogate: Surrogate,
     output: int | str,
     quantity: str,
     ax: Axes | None,
 ) -> Axes:
     """Draw the least triangle that holds the domain, leaving blank what is beyond its limits."""
-    space, names = domain.space, output_columns(record)
-    if space.mesh is not None or space.shapes[0].dimensions != (2,):
-        raise ValueError(f"a ternary plot needs three parts on one simplex, not {space}")
+    design, space, names = record.design, record.design.space, record.columns
+    if space is None or space.mesh is not None or space.shapes[0].dimensions != (2,):
+        raise ValueError(f"a ternary plot needs three parts on one simplex, not {design}")
     if quantity not in ("prediction", "std"):
         raise ValueError(f"quantity must be 'prediction' or 'std', not {quantity!r}")
     if output not in (*names, *range(len(names))):
         raise ValueError(f"output {output!r} is not among {list(names)}, by name or number")
     column = names.index(output) if isinstance(output, str) else output
-    low, high = (np.zeros(3), np.ones(3)) if domain.mixture is None else domain.mixture.limits
+    mixture = first if isinstance(first := design.factors[0], Mixture) else Mixture(design.names)
+    (low, high), posterior = mixture.limits, surrogate.posterior(record, [column])
     span = max(1 - low.sum(), SAME)
     rows, triangles = bezier.tessellate(space.shapes[0], _RESOLUTION)
     # Rows past a limit are drawn at the limit, so the patch keeps its shape however thin it is.
@@ -58,26 +58,25 @@ def ternary(
         excess = (points - high).clip(min=0).sum(axis=1, keepdims=True)
         room = (high - points).clip(min=0)
         points = points.clip(max=high) + excess * room / (room.sum(axis=1, keepdims=True) + 1e-300)
-    values = fit.model(points) if quantity == "prediction" else fit.posterior.std(points)
+    values = posterior.mean(points) if quantity == "prediction" else posterior.std(points)
     labels = [
-        name if span == 1 else f"{name} {domain.total * (least + span):.4g}"
-        for name, least in zip(domain.names, low, strict=True)
+        name if span == 1 else f"{name} {mixture.total * (least + span):.4g}"
+        for name, least in zip(design.names, low, strict=True)
     ]
     title = names[column] if quantity == "prediction" else f"std of {names[column]}"
     ax = bezier.draw_triangle(
         ax,
         (points - low) / span,
         triangles,
-        to_numpy(values)[:, column],
+        to_numpy(values)[:, 0],
         title,
         labels,
         "viridis" if quantity == "prediction" else "Blues",
     )
     marks = (
-        (record.observed, bezier.OBSERVED),
-        (record.asked.take(record.waiting), {"marker": "^", "color": "C1", "label": "pending"}),
-        (record.failed, {"marker": "x", "color": "C3", "label": "failed"}),
+        (record.observations, bezier.OBSERVED),
+        (record.having("pending"), {"marker": "^", "color": "C1", "label": "pending"}),
+        (record.having("failed"), {"marker": "x", "color": "C3", "label": "failed"}),
     )
-    return bezier.mark_triangle(
-        ax, [((p.points - low) / span, style) for p, style in marks if p.size]
-    )
+    placed = [(design.features(record.settings(runs)), style) for runs, style in marks if runs]
+    return bezier.mark_triangle(ax, [((rows - low) / span, style) for rows, style in placed])

@@ -1,116 +1,271 @@
-"""Read tables by column name, as they come back from a spreadsheet."""
+"""Read a table's columns as IDs, settings, results, statuses and notes, or say why not."""
 
-import numbers
+import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bsfnum._kernels.runtime import Floats
+from bsfnum._tables import ID, Cell, Table, agree, as_names, as_number, clean, fold, shown
+from bsfnum.campaign.events import Names
+from bsfnum.campaign.receipt import Line
+from bsfnum.campaign.record import Record
+from bsfnum.campaign.rows import Row, Rows, as_results, require_room
+from bsfnum.design import Design
 
-ID, CELL = "point_id", "cell"
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
-
-
-def fold(name: Any) -> str:
-    """Give the form in which names are compared, which ignores spaces at the ends, and case."""
-    return " ".join(str(name).replace("\ufeff", "").split()).casefold()
-
-
-def as_names(names: Iterable[str], label: str) -> tuple[str, ...]:
-    if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
-        raise TypeError(f"{label} must be a list of strings, not {names!r:.80}")
-    names = tuple(names)
-    if not all(isinstance(name, str) and fold(name) for name in names):
-        raise TypeError(f"{label} must be strings that are not blank, not {list(names)!r:.200}")
-    if len({ID, *map(fold, names)}) <= len(names):
-        raise ValueError(
-            f"{label} must differ from each other and from {ID!r} by more than case, but they are "
-            f"{list(names)}"
-        )
-    return tuple(map(str, names))
+_STATUSES = {"failed": "failed", "fail": "failed", "excluded": "excluded", "exclude": "excluded"}
+_PLAIN_STATUSES = ("pending", "partial", "done", "ok")
+_SUMMARY = re.compile(r"(average|avg|mean|median|sum|total|st\.? ?dev)s?[.:]?")
+_SUMMARY_CURE = "if it is a summary, such as an average, delete it"
+_NOT_A_RESULT = (
+    "if the run gave no result, record it with fail, or write 'failed' in a column named {!r}, "
+    "which keeps this text as the reason. Otherwise type the number, or clear the cell"
+)
 
 
-def is_table(data: Any) -> bool:
-    return isinstance(data, Mapping) or hasattr(data, "columns")
-
-
-def as_table(data: Any, names: Sequence[str]) -> Any:
-    """Take a Series as a table: a column if IDs index it, or a row if some of `names` do."""
-    if is_table(data) or not hasattr(data, "iloc"):
-        return data
-    if ID in map(fold, data.index.names):
-        return data.to_frame(names[0] if data.name is None else data.name)
-    return data.to_frame().T if set(map(fold, data.index)) & set(map(fold, names)) else data
-
-
-def half_units(values: Floats) -> Floats:
-    """Give how far rounding may have moved each value, by the fewest decimals that show it."""
-    slack = np.zeros(values.shape)
-    for digits in range(6, -1, -1):
-        slack[np.isclose(values.round(digits), values, rtol=1e-7, atol=0)] = 0.5 * 10.0**-digits
-    return slack
+def output_names(design: Design, names: Any) -> Names:
+    """Check the names of the outputs, which share a table with the settings."""
+    outputs = as_names([names] if isinstance(names, str) else names, "outputs")
+    as_names(design.names + outputs, "the names of factors and outputs")
+    if not outputs:
+        raise ValueError("outputs is empty; name at least one")
+    return outputs
 
 
 class Sheet:
-    """A DataFrame, or a mapping from names to columns. Blank cells are read as NaN."""
+    """A table whose columns are spelt as the campaign spells them. Empty rows are left out.
 
-    def __init__(self, table: Any, label: str) -> None:
-        import pandas
+    Attributes:
+        others: The columns that are neither IDs, settings nor the record's own.
+    """
 
-        if isinstance(table, Mapping):
-            table = {name: each if np.ndim(each) else [each] for name, each in table.items()}
-        frame = pandas.DataFrame(table)
-        self.index = frame.index
-        if any(name is not None and name not in frame.columns for name in frame.index.names):
-            frame = frame.reset_index()
-        self.frame, self.label = frame, label
-        self.columns = [str(name) for name in frame.columns]
+    def __init__(self, record: Record, table: Table, outputs: Sequence[str] = ()) -> None:
+        self.record, self.own = record, record.own_columns(record.note_names)
+        ours = [ID, *record.design.names, self.own["status"], self.own["reason"]]
+        self.outputs = tuple(outputs) or record.columns
+        ours = [name for name in ours if fold(name) not in map(fold, self.outputs)]
+        table = table.spelt_as([*ours, *self.outputs])
+        self.table = replace(table, names=_distinct(table.names, record.note_names))
+        # A copy of `runs` has all of these, and they say nothing new.
+        if all(name in self.table for name in self.own.values()):
+            ours += self.own.values()
+        self.others = [name for name in self.table.names if name not in ours]
 
-    def has(self, name: str) -> bool:
-        return fold(name) in map(fold, self.columns)
+    def without_empty_rows(self) -> "Sheet":
+        names = [name for name in self.table.names if not self._is_row_number(name)]
+        filled = np.any([np.zeros(len(self.table), bool), *map(self.table.filled, names)], axis=0)
+        require_room(int(filled.sum()))
+        self.table = self.table.take(filled)
+        return self
 
-    def others(self, names: Iterable[str]) -> list[str]:
-        """List the remaining columns, but for those that pandas made of an index or a margin."""
-        known = {ID, *map(fold, names), *map(fold, self.index.names)}
-        return [c for c in self.columns if fold(c) not in known and not c.startswith("Unnamed: ")]
+    def _is_row_number(self, name: str) -> bool:
+        """Tell whether a column is numbers under no header, as an index that was saved is."""
+        cells = self.table.cells(name) if name.startswith("Unnamed: ") else ["named"]
+        return all(cell is None or as_number(cell) is not None for cell in cells)
 
-    def is_blank(self, column: str) -> bool:
-        return bool(self.frame.iloc[:, self.columns.index(column)].isna().all())
+    @property
+    def names_runs(self) -> bool:
+        return ID in self.table or all(name in self.table for name in self.record.design.names)
 
-    def holds_numbers(self, name: str) -> Any:
-        """Mark the rows with a number in a column, where others may have text such as "spilt"."""
-        import pandas
+    # Which runs
 
-        column = self.frame.iloc[:, [*map(fold, self.columns)].index(fold(name))]
-        return np.isfinite(pandas.to_numeric(column, errors="coerce").astype(float).to_numpy())
-
-    def read(self, names: Sequence[str]) -> Floats:
-        """Give (rows, names) numbers."""
-        return np.column_stack([self._column(name) for name in names])
-
-    def where(self, row: int) -> str:
-        return f"{self.label} row {self.index[row]}"
-
-    def _column(self, name: str) -> Floats:
-        places = [k for k, column in enumerate(self.columns) if fold(column) == fold(name)]
-        if len(places) != 1:
-            raise ValueError(
-                f"{self.label} needs one column named {name!r}, and has {len(places)}; its columns "
-                f"are {self.columns!r:.300}. If it was read from a file, check sep= and header="
-            )
-        column = self.frame.iloc[:, places[0]]
-        values = np.full(len(column), np.nan)
-        for row, (cell, blank) in enumerate(zip(column.tolist(), column.isna(), strict=True)):
-            text = "" if blank else str(cell).strip().replace("\N{MINUS SIGN}", "-")
-            if text:
-                number = isinstance(cell, numbers.Real) or _NUMBER.fullmatch(text)
-                values[row] = float(text if isinstance(cell, str) else cell) if number else np.inf
-            if np.isinf(values[row]):
+    def places(self) -> list[Row]:
+        """Give each row's ID and settings. With an ID, a factor left blank is as recorded."""
+        table, design, ids = self.table, self.record.design, self._ids()
+        self._refuse_summaries(ids)
+        settings, named = design.read(table), np.array([id is not None for id in ids], bool)
+        stated = ~np.isnan(settings)
+        if not named.all():
+            if ID in table and (lost := ~named & ~stated.any(axis=1)).any():
                 raise ValueError(
-                    f"{self.where(row)} has {cell!r:.80} in column {name!r}, which is not a plain "
-                    "finite number; correct or clear that cell. For decimal commas, read the file "
-                    "with decimal=','"
+                    f"{table.where(int(lost.argmax()))} has neither a {ID} nor settings, so it "
+                    f"names no run; fill them in or, {_SUMMARY_CURE}"
                 )
-        return values
+            table.require(design.names)
+        recorded = np.full(settings.shape, np.nan)
+        recorded[named] = self.record.settings([self.record.runs[i] for i in ids if i is not None])
+        for (factor, own), (_, known) in zip(
+            design.split(settings), design.split(recorded), strict=True
+        ):
+            absent = np.array([name not in table for name in factor.names])
+            np.copyto(own, known, where=np.isnan(own).all(axis=1, keepdims=True) | absent)
+        stated |= np.isnan(settings)  # what is still blank is an amount of zero
+        settings = design.checked(settings, table.where)
+        return [Row(table.where(k), id, settings[k], stated[k]) for k, id in enumerate(ids)]
+
+    def _ids(self) -> list[int | None]:
+        ids: list[int | None] = []
+        for row, cell in enumerate(self.table.cells(ID)):
+            number = None if cell is None or isinstance(cell, bool) else as_number(cell)
+            if cell is not None and number not in self.record.runs:
+                undone = number is not None and number % 1 == 0 <= number < self.record.next_id
+                cure = f"correct it, or clear it to add a new run; {_SUMMARY_CURE}"
+                raise ValueError(
+                    f"{self.table.where(row)} has {ID} {shown(cell)}, which names "
+                    f"{'a run that was undone' if undone else 'no run of this campaign'}; {cure}"
+                )
+            ids.append(None if number is None else int(number))
+        return ids
+
+    def _refuse_summaries(self, ids: Sequence[int | None]) -> None:
+        """Refuse a row with no ID that alone is labelled as a summary, or averages the rest."""
+        table = self.table
+        numeric = [name for f in self.record.design.factors if f.axes for name in f.names]
+        for name in (*self.others, *numeric):
+            cells = table.cells(name)
+            rows = [
+                k for k, c in enumerate(cells) if isinstance(c, str) and _SUMMARY.fullmatch(fold(c))
+            ]
+            for row in rows:
+                if ids[row] is None and cells.count(cells[row]) == 1:
+                    raise ValueError(
+                        f"{table.where(row)} has no {ID}, and is labelled {cells[row]!r}; "
+                        f"{_SUMMARY_CURE}, or else reword that cell"
+                    )
+        if len(ids) < 3 or ids[-1] is not None or None in ids[:-1]:
+            return
+        columns = [
+            np.array([math.nan if c is None else as_number(c) for c in table.cells(name)], float)
+            for name in (*numeric, *self.outputs)
+        ]
+        varied = [c for c in columns if not np.isnan(c[-1]) and len(set(c[~np.isnan(c)])) > 2]
+        if len(varied) > 1 and all(agree(np.nanmean(c[:-1]), c[-1]) for c in varied):
+            raise ValueError(
+                f"{table.where(len(ids) - 1)} has no {ID}, and holds the averages of the rows "
+                "above it; delete it, or tell it alone if it is a run"
+            )
+
+    # What came of them
+
+    def result_columns(self, every: bool) -> Names | None:
+        """Give the outputs' names, if they have any. With `every`, all other columns are such."""
+        if self.record.outputs or self.outputs != self.record.columns:
+            return self.outputs
+        names = [name for name in self.others if not self._is_row_number(name)]
+        filled = [name for name in names if self.table.filled(name).any()]
+        present = all(name in names for name in self.outputs)
+        # A blank default column beside a filled one leaves it open which is the result.
+        if present and (not filled or any(name in filled for name in self.outputs)):
+            return None
+        if present or not names or (len(names) > 1 and not every):
+            raise ValueError(
+                "name the table's result columns, as in tell(table, ['yield']), or name them "
+                f"once with Campaign(..., outputs=); besides the settings it has {names}"
+            )
+        self.outputs = output_names(self.record.design, names)
+        return self.outputs
+
+    def outcomes(self, rows: Sequence[Row], measured: bool = True, failed: bool = False) -> Rows:
+        """Add the statuses, notes and, if `measured`, results. With `failed`, every row has."""
+        table, told = self.table, Rows([], from_table=True)
+        statuses: list[Any] = ["failed" if failed else each for each in self._statuses()]
+        reasons = [[] if c is None else [str(c).strip()] for c in table.cells(self.own["reason"])]
+        values = np.full((len(table), len(self.outputs)), np.nan)
+        if measured:
+            values = self._results(statuses, reasons)
+        notes = self._notes(told.lines)
+        if measured and not failed:
+            self._check_result_columns(values, statuses, notes, told.lines)
+        for k, (row, results) in enumerate(zip(rows, as_results(values), strict=True)):
+            own = {name: cells[k] for name, cells in notes.items() if cells[k] is not None}
+            told.rows.append(
+                row._replace(
+                    results=results or row.results,
+                    status=statuses[k] or row.status,
+                    reason="; ".join(reasons[k]) or row.reason,
+                    notes={**row.notes, **own},
+                )
+            )
+        return told
+
+    def _statuses(self) -> list[Any]:
+        cells = (
+            self.table.cells(name := self.own["status"])
+            if self.own["status"] not in self.outputs
+            else [None] * len(self.table)
+        )
+        for row, cell in enumerate(cells):
+            if cell is not None and fold(cell) not in (*_STATUSES, *_PLAIN_STATUSES):
+                raise ValueError(
+                    f"{self.table.where(row)} has {shown(cell)} in column {name!r}; write "
+                    "'failed', 'excluded', 'done' or nothing there, and any remark under "
+                    f"{self.own['reason']!r}"
+                )
+        return [_STATUSES.get(fold(cell)) for cell in cells]
+
+    def _results(self, statuses: Sequence[Any], reasons: Sequence[list[str]]) -> Floats:
+        """Give (rows, outputs) numbers. In a row that failed, text joins the reasons."""
+        columns, advice = [], _NOT_A_RESULT.format(self.own["status"])
+        for name in self.outputs:
+            cells = self.table.cells(name)
+            for row in (k for k, status in enumerate(statuses) if status and cells[k] is not None):
+                if as_number(cells[row]) is None:
+                    reasons[row].append(clean(cells[row]))
+                    cells[row] = None
+                elif statuses[row] == "failed":
+                    raise ValueError(
+                        f"{self.table.where(row)} has a result in {name!r}, and yet has failed; "
+                        "clear the one that is wrong, or mark it 'excluded' to keep the result "
+                        "out of the model"
+                    )
+            column = replace(self.table, names=(name,), columns=(np.array(cells, object),))
+            columns.append(column.numbers(name, advice))
+        return np.column_stack(columns)
+
+    def _notes(self, lines: list[Line]) -> dict[str, list[Cell]]:
+        notes = {}
+        for name in self.others:
+            if name in self.outputs or not self.table.filled(name).any():
+                continue
+            if self._is_row_number(name):
+                lines.append(Line("ignored", None, f"column {name!r} is numbers with no header"))
+            else:
+                notes[name] = [*map(_as_note, self.table.cells(name))]
+        if notes:
+            text = f"kept as notes, which the model does not use: {', '.join(map(repr, notes))}"
+            lines.append(Line("ignored", None, text))
+        return notes
+
+    def _check_result_columns(
+        self,
+        values: Floats,
+        statuses: Sequence[Any],
+        notes: dict[str, list[Cell]],
+        lines: list[Line],
+    ) -> None:
+        """Look for results that were typed under another header."""
+        table = self.table
+        for output, blank in zip(self.outputs, np.isnan(values).T, strict=True):
+            blank = blank & [status is None for status in statuses]
+            for name, cells in notes.items():
+                if not any(as_number(cells[row]) is not None for row in np.flatnonzero(blank)):
+                    continue
+                alike = re.search(rf"(?<![^\W_]){re.escape(fold(output))}(?![^\W_])", fold(name))
+                text = f"column {name!r} has numbers where {output!r} has none"
+                if alike and not table.filled(output).any():
+                    raise ValueError(
+                        f"in {table.title}, {text}; if they are its results, put them under "
+                        f"{output!r}, in that output's units, and otherwise drop the column"
+                    )
+                if alike or (not table.filled(output).any() and name not in self.record.note_names):
+                    lines.append(Line("surprise", None, f"{text}; they were kept as notes"))
+        if not any(name in table for name in (*self.outputs, self.own["status"])):
+            table.require(self.outputs)
+
+
+def _distinct(names: Sequence[str], notes: Sequence[str]) -> Names:
+    """Spell each note column as the record does, and number those that repeat."""
+    known, distinct = {fold(name): name for name in notes}, list[str]()
+    for name in names:
+        name = known.get(fold(name), name)
+        distinct.append(f"{name} ({len(distinct) + 1})" if name in distinct else name)
+    return tuple(distinct)
+
+
+def _as_note(cell: Any) -> Cell:
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    plain = isinstance(cell, str | int | None) or (isinstance(cell, float) and math.isfinite(cell))
+    return cell if plain else str(cell)

@@ -1,6 +1,6 @@
 """Pictures of models and their uncertainty. Each function takes and returns matplotlib axes.
 
-Needs the `plot` extra. Labels are shown as typed: a `$` does not start a formula.
+Labels are shown as typed: a `$` does not start a formula.
 """
 
 from bsfnum.plotting.bezier import plot_curve, plot_pareto_front, plot_ternary

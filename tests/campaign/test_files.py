@@ -1,15 +1,23 @@
+import io
+import json
+import os
 import shutil
 import sqlite3
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import PureWindowsPath
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 
-from bsfnum import Campaign
-from bsfnum.campaign import journal
+from bsfnum import Campaign, _journal
 from tests.campaign.problems import DOMAINS, PAINT, response
 from tests.conftest import ROOT
+
+FILES = ROOT / "tests" / "files"
 
 
 @pytest.mark.parametrize("name", DOMAINS)
@@ -27,7 +35,7 @@ def test_loading_before_each_call_changes_nothing(name, tmp_path):
     assert loaded.to_frame().equals(unbroken.to_frame())
     assert loaded.history == unbroken.history
     assert loaded.failures[2].reason == unbroken.failures[2].reason
-    assert torch.equal(loaded.model.coefficients, unbroken.model.coefficients)
+    assert torch.equal(loaded.predict(loaded.pending), unbroken.predict(loaded.pending))
     assert list(tmp_path.iterdir()) == [path]
 
 
@@ -86,14 +94,6 @@ def test_a_damaged_file_is_refused(damage, tmp_path):
         Campaign.load(path)
 
 
-def test_a_later_format_is_refused(tmp_path, monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr(journal, "FORMAT_VERSION", 2)
-        Campaign(PAINT, tmp_path / "file")
-    with pytest.raises(RuntimeError, match="version 2; upgrade"):
-        Campaign.load(tmp_path / "file")
-
-
 def test_format_version_1_opens_whole(tmp_path):
     campaign = Campaign.load(shutil.copy(ROOT / "tests/files/version-1.campaign", tmp_path))
     table = campaign.to_frame()
@@ -105,3 +105,121 @@ def test_format_version_1_opens_whole(tmp_path):
     ]
     with pytest.raises(ValueError, match="exceeds the 0 point"):
         campaign.ask()
+
+
+def rewrite(path, revision, **fields):
+    with closing(sqlite3.connect(path)) as database, database:
+        [[packed]] = database.execute("SELECT json FROM entries WHERE revision = ?", [revision])
+        packed = zlib.compress(json.dumps(json.loads(zlib.decompress(packed)) | fields).encode())
+        database.execute("UPDATE entries SET json = ? WHERE revision = ?", [packed, revision])
+
+
+@pytest.mark.parametrize("name", ["version-1", "version-2"])
+@pytest.mark.parametrize(
+    ("revision", "fields", "cause"),
+    [(0, {"version": 3}, "version 3; upgrade"), (1, {"kind": "dance"}, "unknown event, 'dance'")],
+)
+def test_a_later_format_or_an_unknown_event_is_refused(name, revision, fields, cause, tmp_path):
+    rewrite(path := shutil.copy(FILES / f"{name}.campaign", tmp_path), revision, **fields)
+    with pytest.raises(RuntimeError, match=cause):
+        Campaign.load(path)
+
+
+def test_format_version_2_opens_whole(tmp_path):
+    campaign = Campaign.load(shutil.copy(FILES / "version-2.campaign", tmp_path))
+    assert (
+        campaign.runs.to_csv(index=False, lineterminator="\n")
+        == (FILES / "version-2-runs.csv").read_text()
+    )
+    assert campaign.design.factors[2].options == ("zinc", "iron")
+
+
+@pytest.mark.parametrize("name", ["bench", "table", "glued"])
+def test_version_1_gives_what_its_own_release_gave_and_goes_on(name, tmp_path):
+    old = json.loads((FILES / "version-1-campaigns.json").read_text())[name]
+    campaign = Campaign.load(
+        path := shutil.copy(source := FILES / f"version-1-{name}.campaign", tmp_path)
+    )
+    assert campaign.path.read_bytes() == source.read_bytes()
+    table, expected = campaign.to_frame(), pd.DataFrame(**old["table"]).astype(float)
+    # Version 1 gave a replicate the ID of its point, and let a failed run have a result too.
+    ids = campaign.runs.set_index("point_id").replicate_of[table.point_id].reset_index(drop=True)
+    pd.testing.assert_frame_equal(
+        table.assign(point_id=ids.fillna(table.point_id)).astype(float), expected, rtol=1e-12
+    )
+    np.testing.assert_allclose(campaign.samples.points.parameters, old["points"], rtol=1e-14)
+    assert campaign.samples.points.cell_ids.tolist() == old["cells"]
+    assert campaign.pending.indices.tolist() == old["pending"]
+    assert [each.observed for each in campaign.history] == [each[1] for each in old["rounds"]]
+    failures = [[f.point.parameters.tolist(), f.reason] for f in campaign.failures]
+    assert [reason for _, reason in failures] == [r for _, r in old["failures"] if r != "spilt"]
+    assert ("at first failed: spilt" in campaign.runs.reason.tolist()) == (name == "bench")
+
+    sheet = pd.read_csv(io.StringIO(old["sheet"]))
+    waiting = sheet.point_id.isin(campaign.pending["point_id"])
+    sheet.loc[waiting, [c for c in sheet if c in ("gloss", "cost", "value")]] = 2.5
+    assert campaign.tell(sheet).added == sheet.point_id[waiting].tolist()
+    campaign.ask(1)
+    assert Campaign.load(path).runs.equals(campaign.runs)
+
+
+def test_a_migration_that_fails_leaves_version_1_whole(tmp_path, monkeypatch):
+    stored = (FILES / "version-1-bench.campaign").read_bytes()
+    (path := tmp_path / "file").write_bytes(stored)
+    campaign, insert = Campaign.load(path), _journal._insert
+
+    def half(database, entries, first):
+        insert(database, entries[:3], first)
+        raise sqlite3.OperationalError("database or disk is full")
+
+    with monkeypatch.context() as full:
+        full.setattr(_journal, "_insert", half)
+        with pytest.raises(RuntimeError, match=r"nothing was written.*full"):
+            campaign.ask(1)
+        with pytest.raises(RuntimeError, match=r"nothing was written to .*other: .*full"):
+            Campaign(PAINT, tmp_path / "other")
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (stored, [path])
+    campaign.ask(1)
+    assert Campaign.load(path).runs.equals(campaign.runs)
+
+
+@pytest.mark.parametrize("links", [True, False])
+def test_a_file_appears_whole_and_an_empty_one_is_replaced(links, tmp_path, monkeypatch):
+    def insert(*arguments, insert=_journal._insert):
+        assert not path.exists()  # so a kill here would leave nothing in the way
+        insert(*arguments)
+
+    def no_link(*_):
+        raise PermissionError("this drive has no links")
+
+    if not links:
+        monkeypatch.setattr(os, "link", no_link)
+    with monkeypatch.context() as watching:
+        watching.setattr(_journal, "_insert", insert)
+        Campaign(PAINT, path := tmp_path / "file")
+    with pytest.raises(FileExistsError):
+        Campaign(PAINT, path)
+    path.write_bytes(b"")
+    Campaign(PAINT, path).ask(2)
+    assert len(Campaign.load(path).pending) == 2
+
+
+def test_a_locked_file_is_called_locked(tmp_path, monkeypatch):
+    monkeypatch.setattr(_journal, "PATIENCE", 0.01)
+    campaign = Campaign(PAINT, path := tmp_path / "file")
+    with closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        for call in campaign.ask, lambda: Campaign.load(path):
+            with pytest.raises(RuntimeError, match="locked by another program") as caught:
+                call()
+            assert "damaged" not in str(caught.value)
+    assert len(campaign.ask()) == 1
+
+
+def test_uris_have_no_host_and_writes_reach_the_disk(tmp_path):
+    assert (
+        _journal.file_uri(PureWindowsPath(r"\\server\share\a b")) == "file:////server/share/a%20b"
+    )
+    assert _journal.file_uri(PureWindowsPath(r"C:\lab\a")) == "file:///C:/lab/a"
+    with _journal._transaction(Campaign(PAINT, tmp_path / "file").path, "DEFERRED") as database:
+        assert database.execute("PRAGMA fullfsync").fetchall() == [(1,)]

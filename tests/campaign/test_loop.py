@@ -5,7 +5,7 @@ import pytest
 import torch
 from matplotlib import pyplot as plt
 
-from bsfnum import BezierSpace, Campaign, Mixture, Points, Samples, fit_smooth
+from bsfnum import BezierSpace, Campaign, Mixture, Points, Samples, SurpriseWarning, fit_smooth
 from bsfnum.sampling import grid, sample
 from tests.campaign.problems import DOMAINS, PAINT, TRIANGLE, response
 
@@ -183,6 +183,7 @@ def test_run_does_not_stop_while_a_feature_is_being_found_or_the_domain_is_unsee
 def test_predictions_beyond_a_mixture_s_limits_stay_sound():
     campaign = Campaign(Mixture(["a", "b", "c"], {"a": (0.3, 0.45), "b": (0.3, 0.45)}), seed=0)
     campaign.run(lambda p: torch.sin(30 * p.parameters[:, 0]), 20, 10, progress=False)
-    campaign.tell(outside := [[0.1, 0.1, 0.8]], 0.24)
+    with pytest.warns(SurpriseWarning, match="outside the design"):
+        campaign.tell(outside := [[0.1, 0.1, 0.8]], 0.24)
     assert campaign.predict(outside).item() == pytest.approx(0.24, abs=0.01)
     assert [end.item() for end in campaign.interval(outside)] == pytest.approx([0.24] * 2, abs=0.05)

@@ -1,13 +1,14 @@
 import io
 import math
+import unicodedata
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
-from bsfnum import Campaign, Mixture, Points, Samples
-from tests.campaign.problems import DOMAINS, PAINT, response
+from bsfnum import Campaign, Mixture, Points, Samples, SurpriseWarning
+from tests.campaign.problems import COATING, DOMAINS, PAINT, response
 
 PARTS = list(PAINT.names)
 
@@ -25,8 +26,10 @@ def through_csv(sheet, **options):
 EDITS = {
     "as it was": lambda sheet: sheet,
     "reordered": lambda sheet: through_csv(sheet.iloc[::-1, ::-1]),
-    "whole percent": lambda sheet: sheet.round(dict.fromkeys(PARTS, 0)),
-    "rounded, no IDs": lambda sheet: sheet.round(dict.fromkeys(PARTS, 0)).drop(columns="point_id"),
+    "no IDs": lambda sheet: sheet.drop(columns="point_id"),
+    "no settings": lambda sheet: sheet.drop(columns=PARTS),
+    "blank settings": lambda sheet: sheet.assign(**dict.fromkeys(PARTS)),
+    "records": lambda sheet: sheet.to_dict("records"),
     "text": lambda sheet: through_csv(sheet, dtype=str).map(" {} ".format),
     "headers": lambda sheet: sheet.rename(columns=lambda name: f"\ufeff {name.upper()} "),
     "notes and gaps": lambda sheet: sheet.assign(notes="ok").reindex([0, 1, 9, 2, 3, 4, 5, 10]),
@@ -55,8 +58,8 @@ def test_a_sheet_may_be_told_again_as_it_fills(name):
         campaign.tell(through_csv(sheet))
     assert torch.equal(campaign.samples.points.parameters, batch.parameters[[0, 2, 4, 1, 3, 5]])
     assert len(campaign.history) == 2
-    campaign.tell(sheet.assign(gloss=sheet.gloss + 1)[:1])
-    campaign.tell(campaign.to_frame(batch).assign(gloss=sheet.gloss))
+    campaign.tell(sheet.assign(gloss=sheet.gloss + 1)[:1], changed="replicate")
+    campaign.tell(campaign.to_frame(batch).assign(gloss=sheet.gloss + 0.01))
     assert len(campaign.samples) == 13
 
 
@@ -65,15 +68,19 @@ def test_what_was_really_dosed_is_recorded():
     sheet.loc[0, PARTS] += [2.5, -2.5, 0]
     campaign.tell(sheet[:1])
     near = Points.from_amounts(batch.parameters[1:3].round(decimals=3))
-    campaign.tell(near, [1, 2])
+    with pytest.warns(SurpriseWarning, match="nearly run 1"):
+        campaign.tell(near, [1, 2])
     np.testing.assert_allclose(campaign.samples.points.parameters[0] * 100, sheet.loc[0, PARTS])
-    assert torch.equal(campaign.samples.points.parameters[1:], near.parameters)
-    assert campaign.pending.indices.tolist() == [3, 4, 5]
+    np.testing.assert_allclose(campaign.samples.points.parameters[1:], near.parameters, rtol=1e-14)
+    assert campaign.pending.indices.tolist() == [1, 2, 3, 4, 5]
 
 
 def test_a_round_unasked_blend_is_not_taken_for_a_pending_one():
     campaign, _, _ = started()
-    campaign.tell({"resin": [100, 50], "solvent": [None, 50], "pigment": ["", 0], "gloss": [1, 2]})
+    with pytest.warns(SurpriseWarning, match="run 6: it lies outside the design, in 'resin'"):
+        campaign.tell(
+            {"resin": [100, 50], "solvent": [None, 50], "pigment": ["", 0], "gloss": [1, 2]}
+        )
     assert campaign.samples.points.parameters.tolist() == [[1, 0, 0], [0.5, 0.5, 0]]
     assert len(campaign.pending) == 6
 
@@ -84,7 +91,7 @@ def test_outputs_go_by_name_and_rows_by_label():
     campaign.tell(sheet[:2], ["x", "y"])
     campaign.tell(sheet[2:], sheet.loc[[3, 2], ["y", "x"]])
     assert campaign.samples.values.tolist() == [[1, 5], [2, 6], [3, 7], [4, 8]]
-    torch.testing.assert_close(campaign.predict(sheet), campaign.model(campaign.samples.points))
+    torch.testing.assert_close(campaign.predict(sheet), campaign.predict(campaign.samples.points))
     with pytest.raises(ValueError, match="outputs are"):
         campaign.tell(sheet, "x")
 
@@ -139,7 +146,7 @@ def test_the_campaign_s_own_table_adds_nothing():
     campaign.tell([[30, 30, 40], [30, 30, 40], [50, 50, 0]], [0.123456, 0.123456, 7])
     campaign.tell(sheet[:4])
     table = campaign.to_frame()
-    for copy in table, table.round(3), table.astype("float32"):
+    for copy in table, through_csv(table), table.astype("float32"):
         campaign.tell(copy)
     assert campaign.to_frame().equals(table)
 
@@ -152,14 +159,15 @@ def test_deliberate_blends_are_not_taken_for_roundings():
     np.testing.assert_allclose(campaign.samples.points.parameters * 100, [blend])
     doped = Campaign(pd.DataFrame({"a": [99.6, 50], "b": [0.4, 50]}), seed=0)
     doped.ask(2)
-    doped.tell([[100, 0]], 1)
+    with pytest.warns(SurpriseWarning, match="nearly run"):
+        doped.tell([[100, 0]], 1)
     assert doped.samples.points.parameters.tolist() == [[1, 0]]
 
 
 def test_a_catalogue_in_a_table_keeps_its_units_and_rows():
     table = pd.DataFrame({"a": [75, 33.3, 0, 12.34], "b": [24.9, 66.7, 100, 87.66]})
     campaign = Campaign(table, seed=0)
-    campaign.tell({"a": 12.3, "b": 87.7, "y": 1})
+    campaign.tell({"a": 12.34, "b": 87.66, "y": 1})
     batch = campaign.ask(3)
     assert sorted(batch.indices.tolist()) == [0, 1, 2]
     assert campaign.to_frame(batch)[["a", "b"]].equals(
@@ -189,27 +197,6 @@ def test_a_bad_cell_is_named_and_nothing_is_recorded(column, cell, cause):
     assert (len(campaign.samples), len(campaign.pending)) == (0, 6)
 
 
-def test_a_blank_trace_amount_and_a_stray_catalogue_column_are_refused():
-    with pytest.raises(ValueError, match=r"sum to 98\.5"):
-        Campaign(PAINT).tell({"resin": 48.6, "solvent": 49.9, "pigment": None, "gloss": 1})
-    table = started()[2].drop(columns="point_id")
-    with pytest.raises(ValueError, match="'gloss', so that is not a part"):
-        Campaign(table)
-
-
-def test_copies_are_told_from_replicates_cell_by_cell():
-    campaign, batch, _ = started()
-    campaign.tell(batch.take([0, 1]), [0.41237, 0.38911])
-    table = campaign.to_frame().round(2)
-    table.loc[2, "gloss"] = 0.456
-    campaign.tell(table)
-    assert len(campaign.samples) == 3
-    campaign.tell({"point_id": [0, 1], "gloss": [0, 1]})
-    table.loc[2, PARTS] += [5, -5, 0]
-    campaign.tell(table)
-    assert len(campaign.samples) == 6
-
-
 def test_a_sheet_beside_its_batch_still_says_what_was_dosed():
     campaign, batch, sheet = started()
     sheet.loc[0, PARTS] += [3, -3, 0]
@@ -223,18 +210,125 @@ def test_doubtful_pairings_are_refused():
     for points, values in (sheet[:3], sheet.gloss[1:4]), (sheet[::-1], pd.Series(range(6))):
         with pytest.raises(ValueError, match="different indexes"):
             campaign.tell(points, values)
-    with pytest.raises(ValueError, match="amounts of another point"):
+    with pytest.raises(ValueError, match="settings of another point"):
         campaign.tell(sheet[:1].assign(point_id=1))
     with pytest.raises(ValueError, match="row 0 has a result"):
         campaign.fail(sheet)
     assert len(campaign.pending) == 6
 
 
-def test_rounded_repeats_are_one_point():
-    campaign, batch, sheet = started()
-    rounded = sheet[PARTS].round()
-    campaign.tell(rounded.loc[[0, 0, 0]], [1.1, 1.2, 1.3])
-    assert torch.equal(campaign.samples.points.parameters, batch.parameters[[0, 0, 0]])
-    for rows in [1, 1], [1]:
-        campaign.fail(rounded.loc[rows])
-    assert len(campaign.failures) == 1
+def read(text, **options):
+    return pd.read_csv(io.StringIO(text), **options)
+
+
+def viscous():
+    campaign = Campaign(COATING, seed=0, outputs=["gloss", "viscosity"])
+    sheet = campaign.to_frame(campaign.ask(3))
+    return campaign, sheet.assign(gloss=[80.5, 70.25, 61.5], viscosity=[1250, 980, 12400])
+
+
+def csv(sheet):
+    return sheet.to_csv(index=False)
+
+
+def summarised(sheet, **label):
+    row = sheet.drop(columns=["point_id", "catalyst"]).mean().to_dict() | label
+    return pd.concat([sheet, pd.DataFrame([row])], ignore_index=True)
+
+
+def comma_ended(sheet, commas=","):
+    header, *rows = csv(sheet).splitlines()
+    return read("\n".join([header, *(row + commas for row in rows)]))
+
+
+MISREADS = {
+    "thousands": (
+        lambda s: read(
+            s.assign(viscosity=["1.250", "980", "12.400"]).to_csv(sep=";", decimal=","),
+            sep=";",
+            decimal=",",
+        ),
+        "'1.250'.*ambiguous.*thousands=",
+    ),
+    "semicolons": (lambda s: read(s.to_csv(sep=";", index=False)), "sep="),
+    "a title": (lambda s: read("Week 2,,,,,,,,\n" + csv(s)), "header="),
+    "an ending comma": (comma_ended, "index_col=False"),
+    "two ending commas": (lambda s: comma_ended(s, ",,"), "index_col=False"),
+    "a comma and no IDs": (lambda s: comma_ended(s.iloc[:, 1:]), "index_col=False"),
+    "a comma and no settings": (lambda s: comma_ended(s.iloc[:, [0, -2, -1]]), "index_col=False"),
+    "two columns": (
+        lambda s: read(csv(s.assign(x=1)).replace(",x", ",viscosity")),
+        "one column named 'viscosity', and has 2",
+    ),
+    "units": (
+        lambda s: s.assign(**{"viscosity (cP)": s.viscosity, "viscosity": None}),
+        r"'viscosity \(cP\)' has numbers where 'viscosity' has none",
+    ),
+    "an average's ID": (lambda s: summarised(s, point_id="Average"), "'Average'.*summary"),
+    "an average's note": (lambda s: summarised(s, note="Mean", catalyst="tin"), "'Mean'.*summary"),
+    "a bare average": (lambda s: summarised(s, catalyst="tin"), "averages of the rows"),
+    "a lone result": (lambda s: pd.concat([s, pd.DataFrame({"gloss": [7]})]), "summary"),
+    "a word": (lambda s: s.assign(gloss=[1, "gelled", 2]), "row 1.*'gelled'.*fail.*'status'"),
+    "a bound": (lambda s: s.assign(viscosity=[1, 2, ">5000"]), "'>5000'.*fail.*'status'"),
+    "a status": (lambda s: s.assign(status="hmm"), "'hmm'.*'failed'"),
+    "failed and measured": (lambda s: s.assign(status="failed"), "has a result"),
+    "a blank trace": (
+        lambda s: s.iloc[:1, 1:].assign(resin=48.5, hardener=0, solvent=50, pigment=None),
+        r"sum to 98\.5",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MISREADS)
+def test_a_sheet_that_could_be_misread_is_refused_with_the_cause(name):
+    (campaign, sheet), (edit, cause) = viscous(), MISREADS[name]
+    with pytest.raises(ValueError, match=cause):
+        campaign.tell(edit(sheet))
+    assert len(campaign.pending) == 3
+
+
+def test_text_is_read_if_only_one_convention_fits_its_column():
+    campaign, sheet = viscous()
+    campaign.tell(sheet.assign(viscosity=["1.250", "980", "12.4"], gloss=["0.125", "1e3", "-2"]))
+    assert campaign.samples.values.tolist() == [[0.125, 1.25], [1000, 980], [-2, 12.4]]
+
+
+def test_a_status_column_fails_and_excludes():
+    campaign, sheet = viscous()
+    sheet = sheet.assign(gloss=[1, "gelled", 3], viscosity=[4, None, 6])
+    sheet = read(
+        csv(sheet.assign(Status=[None, "Failed", "excluded"], reason=[None, None, "dust"]))
+    )
+    assert str(campaign.tell(sheet)) == "1 new, 1 failed, 1 excluded"
+    assert campaign.tell(sheet).skipped == [0, 1, 2]
+    assert campaign.runs.reason.tolist() == ["", "gelled", "dust"]
+    assert campaign.samples.values.tolist() == [[1, 4]]
+
+
+def test_a_misspelt_result_column_is_a_surprise():
+    campaign, sheet = viscous()
+    with pytest.warns(SurpriseWarning, match="'viscosty' has numbers where 'viscosity' has none"):
+        campaign.tell(sheet.rename(columns={"viscosity": "viscosty"}))
+    assert campaign.runs.viscosty.tolist() == [1250, 980, 12400]
+
+
+@pytest.mark.parametrize("name", ["value", "time", "status", "batch", "reason", "viscosit\xe9"])
+@pytest.mark.parametrize("role", ["part", "output", "note"])
+def test_any_name_works(name, role):
+    if role == "note" and name in ("status", "reason"):
+        name = f"my {name}"
+    parts = [name if role == "part" else "a", "b"]
+    output = {"part": None, "output": name, "note": "y"}[role]
+    campaign = Campaign(Mixture(parts), seed=0, outputs=output)
+    sheet = campaign.to_frame(campaign.ask(2))
+    sheet = sheet.assign(**{sheet.columns[-1]: [1, 2]}, **{name: [7, 8]} if role == "note" else {})
+    campaign.tell(sheet.rename(columns=lambda each: unicodedata.normalize("NFD", each)))
+    campaign.exclude(1, "odd")
+    runs = campaign.runs
+    assert runs.columns.is_unique
+    assert (
+        runs[unicodedata.normalize("NFD", name) if role == "note" else name].tolist()
+        == sheet[name].tolist()
+    )
+    assert campaign.samples.values.tolist() == [[1]]
+    assert campaign.tell(read(csv(runs))).skipped == [0, 1]

@@ -29,20 +29,22 @@ def test_bounded_samples_match_rejection_sampling():
         assert scipy.stats.ks_2samp(ours, theirs).pvalue > 1e-3
 
 
-@settings(max_examples=60)
+@settings(max_examples=150)
 @given(
     st.lists(
         st.tuples(st.integers(0, 5), st.integers(0, 9), st.integers(1, 4)), min_size=2, max_size=4
-    )
+    ),
+    st.integers(1, 4),
 )
-def test_stepped_blends_are_those_of_brute_force(parts):
+def test_stepped_blends_are_those_of_brute_force(parts, most):
     doses = [
         [k for k in range(low, min(low + room, 12) + 1) if k % step == 0]
         for low, room, step in parts
     ]
     expected = {row for row in itertools.product(*doses) if sum(row) == 12}
+    expected = {row for row in expected if np.count_nonzero(row) <= most}
     bounds = [(low / 10, min(low + room, 12) / 10) for low, room, _ in parts]
-    arguments = PARTS[: len(parts)], bounds, [step / 10 for *_, step in parts], 1.2
+    arguments = PARTS[: len(parts)], bounds, [step / 10 for *_, step in parts], 1.2, most
     if not expected:
         with pytest.raises(ValueError, match="infeasible"):
             Mixture(*arguments)
@@ -50,6 +52,24 @@ def test_stepped_blends_are_those_of_brute_force(parts):
     mixture = Mixture(*arguments)
     rows = mixture.sample(mixture.size, seed=0).parameters * 12
     assert sorted(map(tuple, rows.round().tolist())) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "most", "size"),
+    [(None, 1, 6), ((0, 0.5), 2, 15), ({"a": (0.1, 1)}, 1, 1), ({"a": (0, 0.9)}, 1, 5)],
+)
+def test_few_parts_may_leave_few_blends(bounds, most, size):
+    mixture = Mixture(PARTS, bounds, max_parts=most)
+    assert mixture.size == size == len(mixture.sample(size, seed=0).parameters.unique(dim=0))
+
+
+def test_continuous_blends_keep_to_max_parts_and_use_every_part():
+    bounds = [(0.1, 0.2), (0, 0.1), (0, 0.3), (0, 0.6), (0, 0.5), (0, 1)]
+    rows = Mixture(PARTS, bounds, max_parts=3).sample(2000, seed=0).parameters.numpy()
+    np.testing.assert_allclose(rows.sum(axis=1), 1)
+    assert ((np.transpose(bounds)[0] <= rows) & (rows <= np.transpose(bounds)[1])).all()
+    assert np.count_nonzero(rows, axis=1).max() == 3
+    assert (rows > 0).mean(axis=0).min() > 0.05
 
 
 def test_counts_beyond_int64_are_exact():
@@ -81,6 +101,8 @@ def test_limits_may_leave_one_blend():
         ({"step": 0.3}, "infeasible"),
         ({"step": 5}, "units"),
         ({"step": 1e-9}, "so fine"),
+        ({"bounds": (0, 0.3), "max_parts": 3}, "max_parts=3"),
+        ({"max_parts": 0}, "max_parts"),
         ({"total": 0}, "total"),
         ({"names": ["a", "A "]}, "differ"),
         ({"names": ["a"]}, "two or more"),

@@ -1,0 +1,48 @@
+"""The record as DataFrames."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas
+
+from bsfnum._kernels.runtime import Floats
+from bsfnum._tables import ID, Frame
+from bsfnum.campaign import identity, inputs
+from bsfnum.campaign.batch import Batch
+from bsfnum.campaign.record import Record
+from bsfnum.campaign.rows import Row
+
+
+def _frame(record: Record, ids: Sequence[int | None], settings: Floats, results: Floats) -> Frame:
+    columns = {ID: pandas.array(ids, "Int64")} | record.design.cells(settings)
+    return pandas.DataFrame(columns | dict(zip(record.columns, results.T, strict=True)))
+
+
+def results_frame(record: Record) -> Frame:
+    runs = record.observations + record.having("pending")
+    return _frame(record, [run.id for run in runs], record.settings(runs), record.results(runs))
+
+
+def blank_sheet(record: Record, points: inputs.PointsLike) -> Frame:
+    """Give IDs to the points that await results. Any other row is a new experiment."""
+    if isinstance(points, Batch):
+        rows = inputs.plain_rows(record, points)
+    else:
+        rows = [Row("", None, each, each > 0) for each in inputs.settings_of(record, points)]
+    runs = identity.of_points(record, rows)
+    ids = [run.id if run and run.status in ("pending", "partial") else None for run in runs]
+    settings = np.reshape([row.settings for row in rows], (-1, len(record.design.names)))
+    return _frame(record, ids, settings, np.full((len(rows), len(record.columns)), np.nan))
+
+
+def runs_frame(record: Record) -> Frame:
+    runs, notes = sorted(record.runs.values()), record.note_names
+    own, ids = record.own_columns(notes), [run.id for run in runs]
+    frame = _frame(record, ids, record.settings(runs), record.results(runs))
+    frame.insert(1, own["batch"], pandas.array([run.batch for run in runs], "Int64"))
+    frame.insert(2, own["time"], np.array([record.times[id] for id in ids], "datetime64[s]"))
+    frame.insert(3, own["status"], [run.status for run in runs])
+    frame[own["reason"]] = [run.reason for run in runs]
+    frame[own["replicate_of"]] = pandas.array([run.replicate_of for run in runs], "Int64")
+    noted = pandas.DataFrame([run.notes for run in runs], columns=list(notes))
+    return pandas.concat([frame, noted], axis=1)

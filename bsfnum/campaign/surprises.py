@@ -1,0 +1,79 @@
+"""What in some newly recorded runs deserves a second look."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from bsfnum._tables import ID, shown
+from bsfnum.campaign.events import Run
+from bsfnum.campaign.identity import runs_at, same_note
+from bsfnum.campaign.receipt import Line
+from bsfnum.campaign.record import Record
+from bsfnum.campaign.rows import Row
+from bsfnum.design import Mixture
+
+_NEAR = 0.02  # of each factor's range: about what rounding to whole percent moves a blend
+
+
+def beyond_the_design(record: Record, runs: Sequence[Run], verb: str) -> Iterator[Line]:
+    for row, names in record.design.breaches(record.settings(runs)).items():
+        yield Line("surprise", runs[row].id, f"it {verb} outside the design, in {', '.join(names)}")
+
+
+def in_settings(before: Record, after: Record, runs: Sequence[Run]) -> Iterator[Line]:
+    """Look at the settings that were told, and were not simply the plan."""
+    told = [
+        run
+        for run in runs
+        if run.id not in before.runs or run.settings != before.runs[run.id].settings
+    ]
+    yield from beyond_the_design(after, told, "lies")
+    for factor, amounts in after.design.split(after.settings(told)):
+        if isinstance(factor, Mixture):
+            # The error in a sum could all be in one part, for which it may be large.
+            gaps = amounts.sum(axis=1, keepdims=True) - factor.total
+            free = np.ptp(factor.limits, axis=0) > 0
+            for row in np.flatnonzero(
+                (factor.deviations(gaps, 0 * gaps)[:, free] > 0.2).any(axis=1)
+            ):
+                text = f"its parts sum to {amounts[row].sum():.6g}, not {factor.total:.6g}"
+                yield Line("surprise", told[row].id, text)
+    new = [run for run in told if run.id not in before.runs and run.replicate_of is None]
+    if new and (pending := after.having("pending")):
+        design, settings, planned = after.design, after.settings(new), after.settings(pending)
+        nearest = KDTree(design.keys(planned)).query(design.keys(settings), p=np.inf)[1]
+        for row in np.flatnonzero(
+            (design.deviations(settings, planned[nearest]) <= _NEAR).all(axis=1)
+        ):
+            other = pending[nearest[row]].id
+            yield Line(
+                "surprise",
+                new[row].id,
+                f"it is nearly run {other}, which is still pending; if they are one, undo this, "
+                f"and tell it with {ID} {other}",
+            )
+
+
+def hidden_factors(record: Record, runs: Sequence[Run]) -> Iterator[Line]:
+    """Name the note columns that tell apart runs which the model takes for replicates."""
+    noted, seen = [run for run in runs if run.notes and run.results], set[str]()
+    rows = [Row("", None, each, each > 0) for each in record.settings(noted)]
+    for run, twins in zip(noted, runs_at(record, rows), strict=True):
+        for name in run.notes.keys() - seen:
+            for twin in twins:
+                if (
+                    twin.results
+                    and name in twin.notes
+                    and not same_note(twin.notes[name], run.notes[name])
+                ):
+                    seen.add(name)
+                    first, second = sorted((twin, run))
+                    yield Line(
+                        "surprise",
+                        None,
+                        f"runs {first.id} and {second.id} count as replicates, but column {name!r} "
+                        f"has {shown(first.notes[name])} and {shown(second.notes[name])}; if it "
+                        "affects the results, it belongs in the design",
+                    )
+                    break

@@ -1,0 +1,147 @@
+"""What a campaign's results imply, worked out when first needed."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from bsfnum._kernels.runtime import Floats
+from bsfnum._tables import shown
+from bsfnum.bezier.smooth import SmoothPosterior, project
+from bsfnum.campaign.inputs import as_points
+from bsfnum.campaign.receipt import Line
+from bsfnum.campaign.record import Measurements, Record
+from bsfnum.design import Design
+from bsfnum.design.sampler import first_of_each
+from bsfnum.gp import ModelAverage, Sites, fit_output
+
+_STALE = 1.25  # the growth in results after which an old fit no longer vouches for new ones
+
+
+class _Fitted(NamedTuple):
+    design: Design
+    data: Measurements
+    fit: ModelAverage
+
+
+class Surrogate:
+    """The fits to a record. They depend on its results alone, so a loaded campaign has the same.
+
+    It remembers each output's latest fit, and the error of every fit so far.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[int, _Fitted] = {}
+        self._errors: dict[tuple[Design, bytes], float] = {}
+        self._posterior: tuple[list[ModelAverage], SmoothPosterior] | None = None
+
+    def copy(self) -> "Surrogate":
+        twin = Surrogate()
+        twin._latest, twin._errors = self._latest.copy(), self._errors.copy()
+        return twin
+
+    def _fit(self, design: Design, data: Measurements) -> ModelAverage | None:
+        if distinct(data) < 2:
+            return None
+        return fit_output(design.layout, design.features(data.settings), data.values)
+
+    def fit(self, record: Record, output: int) -> ModelAverage | None:
+        """Give one output's fit, once it has results at two distinct settings."""
+        data, latest = record.measurements[output], self._latest.get(output)
+        if latest and latest.design is record.design and _digest(latest.data) == _digest(data):
+            return latest.fit
+        if (fit := self._fit(record.design, data)) is not None:
+            self._latest[output] = _Fitted(record.design, data, fit)
+        return fit
+
+    def fits(self, record: Record) -> list[ModelAverage | None]:
+        return [self.fit(record, output) for output in range(record.width)]
+
+    def posterior(self, record: Record, outputs: Sequence[int]) -> SmoothPosterior:
+        """Give the posterior of some outputs. It projects only if it is asked for a model."""
+        fits = [fit for output in outputs if (fit := self.fit(record, output)) is not None]
+        if not fits or len(fits) < len(outputs):
+            lacking = [record.columns[k] for k in outputs if self.fit(record, k) is None]
+            raise RuntimeError(
+                "there is no model until two distinct points have been told"
+                + f", with results for {lacking}" * bool(fits)
+            )
+        if (kept := self._posterior) is None or kept[0] != fits:
+            read, export = partial(_read, record.design), partial(_export, record.design, fits)
+            self._posterior = kept = fits, SmoothPosterior(fits, read, export)
+        return kept[1]
+
+    def errors(self, record: Record, round: int) -> tuple[float, ...]:
+        """Give each output's leave-one-out error on the results that had come by a round."""
+        errors = []
+        for output, whole in enumerate(record.measurements):
+            data = up_to(whole, round)
+            if (key := (record.design, _digest(data))) not in self._errors:
+                latest = len(data.ids) == len(whole.ids)
+                fit = self.fit(record, output) if latest else self._fit(record.design, data)
+                self._errors[key] = math.nan if fit is None else fit.error
+            errors.append(self._errors[key])
+        return tuple(errors)
+
+    def suspects(self, before: Record, after: Record) -> Iterator[Line]:
+        """Name the results that the fit discounts, if they are new or were trusted until now."""
+        for output, data in enumerate(after.measurements):
+            known = (
+                before.measurements[output] if output < before.width else data.take(data.ids[:0])
+            )
+            old = set(zip(known.ids.tolist(), known.values.tolist(), strict=True))
+            pairs = list(zip(data.ids.tolist(), data.values.tolist(), strict=True))
+            new = data.take(np.flatnonzero([pair not in old for pair in pairs]))
+            latest, named = self._latest.get(output), set()
+            if not len(new.ids):
+                continue
+            if latest is not None and latest.design is after.design:
+                suspect = latest.data.take(latest.fit.outliers)
+                named = old & set(zip(suspect.ids.tolist(), suspect.values.tolist(), strict=True))
+                if len(data.ids) <= _STALE * len(latest.data.ids) and all(
+                    latest.fit.expects(after.design.features(new.settings), new.values)
+                ):
+                    continue
+            if (fit := self.fit(after, output)) is not None:
+                for id, value in (pairs[row] for row in fit.outliers if pairs[row] not in named):
+                    text = (
+                        f"{after.columns[output]} {shown(value)} looks mistyped, so the model "
+                        "discounts it; correct it, or run it again"
+                    )
+                    yield Line("surprise", id, text)
+
+
+def up_to(data: Measurements, round: int) -> Measurements:
+    return data.take(np.flatnonzero(data.rounds <= round))
+
+
+def distinct(data: Measurements) -> int:
+    return len(first_of_each(data.settings))
+
+
+def is_informed(data: Measurements) -> bool:
+    """Tell whether some results are enough to plan by, or to judge the error by."""
+    varied = (data.values != data.values[:1]).any()
+    return bool(varied) and distinct(data) >= max(8, data.settings.shape[1] + 4)
+
+
+def _digest(data: Measurements) -> bytes:
+    return hashlib.blake2b(data.settings.tobytes() + data.values.tobytes()).digest()
+
+
+def _read(design: Design, points: Any) -> tuple[Sites, torch.device]:
+    points = as_points(design, points)
+    return design.features(design.from_points(points)), points.parameters.device
+
+
+def _export(design: Design, fits: Sequence[ModelAverage]) -> Any:
+    if design.space is None:
+        raise RuntimeError(
+            "a design with ranges or choices has no Bézier model; use predict and interval"
+        )
+    region: Floats | None = design.region
+    return project(design.space, fits, region)

@@ -1,0 +1,45 @@
+"""Amounts that should add up to a total, as they are told: rounded, or weighed a little off."""
+
+import numpy as np
+
+from bsfnum._kernels.runtime import Floats
+from bsfnum.bezier.space import ROW_TOLERANCE
+from bsfnum.design.factor import Where
+
+
+def sum_slack(parts: int) -> float:
+    """Give the share of the total by which a sum may be off: whole percents lose 0.5% a part."""
+    return max(0.02, 0.005 * parts) + ROW_TOLERANCE
+
+
+def checked_amounts(amounts: Floats, total: float, where: Where) -> Floats:
+    """Give (rows, parts) amounts as told. A blank is zero, if the rest make the total.
+
+    Rows that all sum to one, in place of the total, are fractions of it.
+    """
+    blank = np.isnan(amounts)
+    amounts = np.where(blank, 0, amounts)
+    if (wrong := (np.isinf(amounts) | (amounts < -ROW_TOLERANCE * total)).any(axis=1)).any():
+        raise ValueError(
+            f"{where(int(wrong.argmax()))} has an amount that is negative or not finite; correct "
+            "or drop that row"
+        )
+    sums = amounts.sum(axis=1)
+    slack = sum_slack(amounts.shape[1]) / np.where(blank.any(axis=1), 10, 1)
+    if (wrong := np.abs(sums / total - 1) > slack).any():
+        if (np.abs(sums - 1) <= slack).all():
+            return amounts * total
+        row = int(wrong.argmax())
+        raise ValueError(
+            f"{where(row)} has amounts {amounts[row].tolist()} that sum to {sums[row]:.6g}, not "
+            f"{total:.6g}; correct that row, or pass it through Points.from_amounts"
+        )
+    return amounts
+
+
+def fractions(amounts: Floats, total: float) -> Floats:
+    """Divide rows by the total, or by their own sum where that is not the total."""
+    if amounts.min(initial=0) < -ROW_TOLERANCE:
+        amounts = amounts.clip(min=0)
+    sums = amounts.sum(axis=1, keepdims=True)
+    return np.asarray(amounts / np.where(np.abs(sums / total - 1) < 9e-7, total, sums))

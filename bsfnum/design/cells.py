@@ -1,0 +1,107 @@
+"""The cells of a Bézier space, as the only factor of a design."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bsfnum._inputs import to_numpy
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._tables import Column
+from bsfnum.bezier.basis import sparse_design
+from bsfnum.bezier.smooth import as_sites, smooth_space
+from bsfnum.bezier.space import BezierSpace
+from bsfnum.design.amounts import checked_amounts, fractions
+from bsfnum.design.factor import Factor, Where
+from bsfnum.points import Points
+from bsfnum.sampling import sample
+
+
+@dataclass(frozen=True)
+class Cells(Factor):
+    """Its columns are `cell`, if there are several, and then the coordinates `t0`, `t1`..."""
+
+    space: BezierSpace
+
+    def __post_init__(self) -> None:
+        names = tuple(f"t{axis}" for axis in range(smooth_space(self.space).width))
+        self._set(names=("cell",) * (self.space.n_cells > 1) + names)
+
+    def settings(self, points: Points) -> Floats:
+        self.space.validate(points)
+        rows = to_numpy(points.parameters).astype(np.float64).reshape(-1, self.space.width)
+        return np.column_stack([to_numpy(points.cell_ids), rows])[:, -len(self.names) :]
+
+    def cell_ids(self, settings: Floats) -> Ints:
+        return np.array(settings[:, : -self.space.width].sum(axis=1), np.int64)
+
+    def _factors(self, settings: Floats) -> Iterator[tuple[Ints, slice]]:
+        """Give the rows and columns of each set of coordinates that sums to one."""
+        kinds = self.space.cell_shapes[self.cell_ids(settings)]
+        for kind, shape in enumerate(self.space.shapes):
+            rows = np.flatnonzero(kinds == kind)
+            yield from ((rows, factor) for factor in shape.factors)
+
+    def checked(self, settings: Floats, where: Where) -> Floats:
+        count, ids = self.space.n_cells, settings[:, : -self.space.width]
+        if (wrong := ~np.isin(ids, np.arange(count))).any():
+            raise ValueError(
+                f"{where(int(wrong.argmax()))} has no cell from 0 to {count - 1}; correct or drop "
+                "that row"
+            )
+        filled, told = np.nan_to_num(settings), settings[:, -self.space.width :]
+        points = filled[:, -self.space.width :]
+        for rows, factor in self._factors(settings):
+            named = [where(row) for row in rows.tolist()]
+            points[rows, factor] = checked_amounts(told[rows, factor], 1, named.__getitem__)
+        self.space.validate(Points(self.to_points(filled), self.cell_ids(filled)))
+        return filled
+
+    def to_points(self, settings: Floats) -> Floats:
+        points = settings[:, -self.space.width :].copy()
+        for rows, factor in self._factors(settings):
+            points[rows, factor] = fractions(points[rows, factor], 1)
+        return points
+
+    def cells(self, settings: Floats) -> list[Column]:
+        columns = [self.cell_ids(settings), *settings[:, -self.space.width :].T.copy()]
+        return columns[-len(self.names) :]
+
+    def draw(self, count: int, random: np.random.Generator) -> Floats:
+        return self.settings(sample(self.space, count, "sobol", seed=int(random.integers(2**62))))
+
+    def features(self, settings: Floats) -> Any:
+        return as_sites(self.space, self.to_points(settings), self.cell_ids(settings))
+
+    def keys(self, settings: Floats) -> Floats:
+        points = self.to_points(settings)
+        if self.space.mesh is None:
+            return points
+        linear, positions = self._vertices
+        return np.asarray(sparse_design(linear, points, self.cell_ids(settings)) @ positions)
+
+    @cached_property
+    def _vertices(self) -> tuple[BezierSpace, Floats]:
+        """The vertices, in general position, which give a shared face the same keys in any cell."""
+        linear = self.space.with_degree(1)
+        return linear, np.random.default_rng(0).random((linear.n_controls, 2 * linear.width + 2))
+
+    def deviations(self, settings: Floats, planned: Floats) -> Floats:
+        return np.abs(settings - planned)
+
+    def holding(self, values: Mapping[str, Any]) -> "Cells":
+        raise ValueError("a BezierSpace has no factors to hold; use a Mixture or a catalogue")
+
+    def replacing(self, old: "Cells") -> "Cells":
+        if self.space.with_degree(1) != old.space.with_degree(1):
+            raise ValueError(f"the runs so far lie in the cells of {old.space}, not {self.space}")
+        return self
+
+    def description(self) -> dict[str, Any]:
+        return self.space.description()
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> "Cells":
+        return cls(BezierSpace.from_description(description))

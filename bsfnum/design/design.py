@@ -1,0 +1,331 @@
+"""Factors, and the limits or the catalogue that narrow them."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from bsfnum._inputs import as_count, next_seed, require_type, to_numpy
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._tables import Column, Frame, Table, TableLike, agree, as_names, is_table
+from bsfnum.bezier.smooth import default_space, layout_of, smooth_space
+from bsfnum.bezier.space import BezierSpace
+from bsfnum.design import catalogue as catalogues
+from bsfnum.design.cells import Cells
+from bsfnum.design.choice import Choice
+from bsfnum.design.factor import Factor, Where
+from bsfnum.design.limits import Limit
+from bsfnum.design.mixture import Mixture
+from bsfnum.design.range import Range
+from bsfnum.design.sampler import Sampler, first_of_each
+from bsfnum.gp import Layout
+from bsfnum.points import Points, unpack
+
+KINDS: dict[str, type[Factor]] = {kind.__name__: kind for kind in (Mixture, Range, Choice, Cells)}
+MAX_FACTORS, MAX_COLUMNS, MAX_LIMITS = 50, 128, 100
+SAME = 2e-7  # settings this close in every key are one experiment, even through float32
+_REGION = 512
+
+DomainLike = Any  # what `Design.of` takes
+
+
+class Design:
+    """The settings that a campaign may ask for: factors, and linear limits across them.
+
+    Args:
+        *factors: Up to 50 of `Mixture`, `Range` and `Choice`, with distinct names.
+        limits: `Limit`s on their parts and ranges. If nothing keeps them all, the error names those
+            that clash.
+
+    Attributes:
+        names: The columns of settings.
+        catalogue: The only settings that may be asked for, if it came from a table.
+    """
+
+    def __init__(self, *factors: Factor, limits: Iterable[Limit] = ()) -> None:
+        for factor in factors:
+            if not isinstance(factor, Factor):
+                raise TypeError(
+                    f"each factor must be a Mixture, Range or Choice, not {factor!r:.80}; pass "
+                    "them one by one, and limits as limits=[...]"
+                )
+        self.factors, self.limits = factors, (limits,) if isinstance(limits, Limit) else (*limits,)
+        self.names = as_names([n for each in factors for n in each.names], "the factors' names")
+        self.catalogue: Floats | None = None
+        if not 0 < len(factors) <= MAX_FACTORS or len(self.names) > MAX_COLUMNS:
+            raise ValueError(
+                f"a design takes 1 to {MAX_FACTORS} factors, in at most {MAX_COLUMNS} columns; "
+                f"this has {len(factors)}, in {len(self.names)}"
+            )
+        if len(self.limits) > MAX_LIMITS:
+            raise ValueError(f"a design takes at most {MAX_LIMITS} limits, not {len(self.limits)}")
+        numeric = [name for factor in factors if factor.axes for name in factor.names]
+        for limit in self.limits:
+            require_type(limit, Limit, "each limit")
+            if unknown := [name for name in limit.coefficients if name not in numeric]:
+                raise ValueError(
+                    f"the limit {limit} names {unknown}, but the parts and ranges are {numeric}"
+                )
+        self._sampler = Sampler(factors, self.limits)
+
+    @classmethod
+    def from_table(cls, frame: TableLike, mixture: Iterable[str] | None = None) -> "Design":
+        """Make a catalogue of up to a million rows: text columns are choices, and numbers ranges.
+
+        Args:
+            frame: The settings that can be run, one a row, with no column of results.
+            mixture: The columns that are parts, whose rows have a common sum.
+        """
+        table = catalogues.as_catalogue(frame, MAX_COLUMNS)
+        return cls.listing(*catalogues.factors_of(table, mixture))
+
+    @classmethod
+    def listing(cls, factors: Iterable[Factor], settings: Floats) -> "Design":
+        """Make a catalogue of settings that are already checked."""
+        design = cls(*factors)
+        design.catalogue = settings
+        return design
+
+    @classmethod
+    def of(cls, domain: DomainLike, space: BezierSpace | None = None) -> "Design":
+        """Read a design, a factor, a `BezierSpace`, or a catalogue of blends or of `Points`."""
+        if space is not None and (
+            isinstance(domain, Design | Factor | BezierSpace) or is_table(domain)
+        ):
+            raise ValueError("space= is for a catalogue of Points; this domain already has its own")
+        if isinstance(domain, Design):
+            return domain
+        if isinstance(domain, Factor | BezierSpace):
+            return cls(domain if isinstance(domain, Factor) else Cells(domain))
+        if is_table(domain):
+            table = catalogues.as_catalogue(domain, MAX_COLUMNS)
+            catalogues.require_mixture(table)
+            return cls.listing(*catalogues.factors_of(table, table.names))
+        if isinstance(domain, str) or not (isinstance(domain, Points) or np.iterable(domain)):
+            raise TypeError(
+                "domain must be a Design, a Mixture, a BezierSpace or a catalogue, not "
+                f"{type(domain).__name__}; to open a file, use Campaign.load(path)"
+            )
+        if isinstance(domain, list | tuple) and any(isinstance(each, Factor) for each in domain):
+            raise TypeError("domain is a list of factors; pass Design(*factors)")
+        parameters, cell_ids = unpack(domain, "the catalogue")
+        cells = Cells(default_space(parameters, cell_ids, space, "the catalogue"))
+        cells.space.validate(domain, "the catalogue")
+        if not len(parameters):
+            raise ValueError("the catalogue is empty")
+        return cls.listing([cells], cells.settings(Points(parameters, cell_ids)))
+
+    def sample(self, n: int, *, seed: int | None = None) -> Frame:
+        """Draw a DataFrame of n distinct settings that keep every limit and step."""
+        import pandas
+
+        n, random = as_count(n, "n"), np.random.default_rng(next_seed(seed))
+        settings = self.unvisited(n, np.empty((0, len(self.names))), random, n)[0]
+        if len(settings) < n:
+            raise ValueError(f"n={n} exceeds the {len(settings)} setting(s) of this design")
+        return pandas.DataFrame(self.cells(settings))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Design)
+            and (self.factors, self.limits) == (other.factors, other.limits)
+            and np.array_equal(self.catalogue, other.catalogue)  # type: ignore[arg-type]
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.factors, self.limits))
+
+    def __repr__(self) -> str:
+        if self.catalogue is not None:
+            return f"<Design of {len(self.catalogue):,} rows of {', '.join(self.names)}>"
+        limits = [f"limits={list(self.limits)}"] * bool(self.limits)
+        return f"Design({', '.join([*map(repr, self.factors), *limits])})"
+
+    # Settings, and their other forms
+
+    def split(self, settings: Floats) -> Iterator[tuple[Factor, Floats]]:
+        """Give each factor with its own columns."""
+        ends = itertools.accumulate(len(factor.names) for factor in self.factors)
+        for factor, end in zip(self.factors, ends, strict=True):
+            yield factor, settings[:, end - len(factor.names) : end]
+
+    def _joined(self, convert: Callable[[Factor, Floats], Any], settings: Floats) -> Any:
+        parts = [convert(factor, own) for factor, own in self.split(settings)]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def read(self, table: Table) -> Floats:
+        """Give a table's settings, with NaN for a blank."""
+        return np.hstack([factor.read(table) for factor in self.factors])
+
+    def checked(self, settings: Floats, where: Where) -> Floats:
+        return np.asarray(self._joined(lambda f, own: f.checked(own, where), settings))
+
+    def cells(self, settings: Floats) -> dict[str, Column]:
+        columns = [cells for factor, own in self.split(settings) for cells in factor.cells(own)]
+        return dict(zip(self.names, columns, strict=True))
+
+    def to_points(self, settings: Floats) -> Points:
+        first = self.factors[0]
+        points = self._joined(lambda factor, own: factor.to_points(own), settings)
+        return Points(points, first.cell_ids(settings) if isinstance(first, Cells) else None)
+
+    def from_points(self, points: Points) -> Floats:
+        if isinstance(first := self.factors[0], Cells):
+            return first.settings(points)
+        rows = to_numpy(points.parameters).astype(np.float64)
+        if len(rows) and (rows.shape[1] != len(self.names) or points.cell_ids.any()):
+            raise ValueError(
+                f"points has width {rows.shape[1]}, but must lie in cell 0 with a column for each "
+                f"of {list(self.names)}"
+            )
+        rows, where = rows.reshape(-1, len(self.names)), "points row {}".format
+        return np.asarray(self._joined(lambda f, own: f.from_points(own, where), rows))
+
+    def features(self, settings: Floats) -> Any:
+        return self._joined(lambda factor, own: factor.features(own), settings)
+
+    def keys(self, settings: Floats) -> Floats:
+        return np.asarray(self._joined(lambda factor, own: factor.keys(own), settings))
+
+    def deviations(self, settings: Floats, planned: Floats) -> Floats:
+        """Give how far each cell is from its plan, as a share of that column's range."""
+        pairs = zip(self.split(settings), self.split(planned), strict=True)
+        return np.hstack([factor.deviations(own, plan) for (factor, own), (_, plan) in pairs])
+
+    def breaches(self, settings: Floats) -> dict[int, list[str]]:
+        """Name the columns that are out of bounds and the limits that are broken, by row."""
+        marks, names = (
+            self._joined(lambda f, own: f.outside(own), settings),
+            [*map(repr, self.names)],
+        )
+        if (polytope := self._sampler.polytope) is not None:
+            broken = polytope.broken(settings[:, self._sampler.columns])[:, : len(self.limits)]
+            marks, names = np.hstack([marks, broken]), [*names, *map(str, self.limits)]
+        rows = np.flatnonzero(marks.any(axis=1)).tolist()
+        return {row: list(itertools.compress(names, marks[row])) for row in rows}
+
+    def matches(self, settings: Floats, among: Floats) -> list[list[int]]:
+        """Give, for each setting, the rows of `among` that are the same experiment."""
+        if not len(settings) or not len(among):
+            return [[] for _ in settings]
+        tree = KDTree(self.keys(among))
+        return list(tree.query_ball_point(self.keys(settings), SAME, np.inf, return_sorted=True))
+
+    # What the surrogate needs
+
+    @cached_property
+    def space(self) -> BezierSpace | None:
+        """The Bézier space of the points, if the design is nothing but mixtures or cells."""
+        if isinstance(first := self.factors[0], Cells):
+            return first.space
+        if not all(isinstance(factor, Mixture) for factor in self.factors):
+            return None
+        return smooth_space(BezierSpace.simploid([len(f.names) - 1 for f in self.factors], 1))
+
+    @cached_property
+    def region(self) -> Floats | None:
+        """Features that fill the design, unless it is a whole Bézier space."""
+        mixtures = [factor for factor in self.factors if isinstance(factor, Mixture)]
+        if isinstance(self.factors[0], Cells) or len(mixtures) == len(self.factors):
+            whole = all(np.ptp(each.limits, axis=0).min() == 1 for each in mixtures)
+            shuffles = (np.random.default_rng(k).permutation for k in itertools.count())
+            return None if whole else np.hstack([next(shuffles)(m.filling()) for m in mixtures])
+        return np.asarray(self.features(self.draw(_REGION, np.random.default_rng(0))[0]))
+
+    @cached_property
+    def layout(self) -> Layout:
+        if isinstance(first := self.factors[0], Cells):
+            return layout_of(first.space)
+        return Layout(tuple(b for factor in self.factors for b in factor.blocks), self.region)
+
+    # Candidates
+
+    @cached_property
+    def _offered(self) -> Ints:
+        """The rows of the catalogue that may be asked for: the first of each set of equal ones."""
+        assert self.catalogue is not None
+        return first_of_each(np.rint(self.keys(self.catalogue) / SAME))
+
+    def draw(self, count: int, random: np.random.Generator) -> tuple[Floats, Ints | None]:
+        """Give that many settings, or all if there are fewer, and their rows in a catalogue."""
+        if self.catalogue is None:
+            return self._sampler.draw(count, random), None
+        rows = random.choice(self._offered, min(count, len(self._offered)), replace=False)
+        return self.catalogue[rows], rows
+
+    def unvisited(
+        self, count: int, visited: Floats, random: np.random.Generator, least: int
+    ) -> tuple[Floats, Ints | None]:
+        """Draw as `draw` does, leaving out visited settings. If short of `least`, look harder."""
+        tree = KDTree(self.keys(visited))
+        for effort in (1, 4, 16) if self.limits else (1,):
+            settings, rows = self.draw(effort * (count + len(visited)), random)
+            gaps = tree.query(self.keys(settings), p=np.inf, distance_upper_bound=SAME)[0]
+            if len(kept := np.flatnonzero(gaps > SAME)[:count]) >= least:
+                break
+        return settings[kept], None if rows is None else rows[kept]
+
+    # Other designs
+
+    def holding(self, where: Mapping[str, Any]) -> "Design":
+        """Give the part of the design in which some columns have the given values."""
+        require_type(where, Mapping, "where")
+        table = Table.of(where, "where").spelt_as(self.names)
+        if unknown := [name for name in table.names if name not in self.names]:
+            raise ValueError(f"where names {unknown}, but the design has {list(self.names)}")
+        if len(table) != 1 or not all(table.filled(name).all() for name in table.names):
+            raise ValueError(f"where must give one value for each name, not {where!r:.200}")
+        if self.catalogue is not None:
+            held, wanted = self.listing(self.factors, self.catalogue), self.read(table)[0]
+            held._offered = self._offered
+            for column in np.flatnonzero(~np.isnan(wanted)):
+                kept = agree(wanted[column], self.catalogue[held._offered, column])
+                held._offered = held._offered[kept]
+            if not len(held._offered):
+                raise ValueError(f"no row of the catalogue has where={dict(where)}")
+            return held
+        factors = []
+        try:
+            for factor in self.factors:
+                own = {name: table.cells(name)[0] for name in factor.names if name in table}
+                factors.append(factor.holding(own) if own else factor)
+            return Design(*factors, limits=self.limits)
+        except ValueError as error:
+            raise ValueError(f"where={dict(where)} cannot be held: {error}") from None
+
+    def replacing(self, old: "Design") -> "Design":
+        """Give this design in a form that reads the settings recorded under `old`."""
+        ours, theirs = (
+            [f"{type(f).__name__}{list(f.names)}" for f in d.factors] for d in (self, old)
+        )
+        if ours != theirs:
+            raise ValueError(
+                f"a campaign keeps its factors, in their order: {', '.join(theirs)}, and this "
+                f"design has {', '.join(ours)}. To add or drop one, start a new campaign, and tell "
+                "it the old one's runs without their point_id"
+            )
+        factors = [new.replacing(f) for new, f in zip(self.factors, old.factors, strict=True)]
+        if self.catalogue is None:
+            return Design(*factors, limits=self.limits)
+        cells = tuple(self.cells(self.catalogue).values())
+        table = Table(self.names, cells, range(len(self.catalogue)), "the catalogue")
+        return self.listing(factors, Design(*factors).read(table))
+
+    def description(self) -> dict[str, Any]:
+        """Give JSON values, which `from_description` reads."""
+        return {
+            "factors": [[type(each).__name__, each.description()] for each in self.factors],
+            "limits": [vars(limit) for limit in self.limits],
+            "catalogue": None if self.catalogue is None else catalogues.packed(self.catalogue),
+        }
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> "Design":
+        factors = [KINDS[kind].from_description(each) for kind, each in description["factors"]]
+        design = cls(*factors, limits=[Limit(**each) for each in description["limits"]])
+        if description["catalogue"] is not None:
+            design.catalogue = catalogues.unpacked(description["catalogue"], len(design.names))
+        return design

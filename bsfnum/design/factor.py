@@ -1,0 +1,139 @@
+"""What every kind of factor offers."""
+
+import abc
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bsfnum._kernels.runtime import Floats
+from bsfnum._tables import Column, Table
+from bsfnum.gp import Block
+
+Where = Callable[[int], str]  # names a row in an error
+SLACK = 1e-9  # of a scale, so that bounds such as 1/3 or 0.1 + 0.2 mean what they seem to
+
+
+def as_real(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r:.80}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return float(value)
+
+
+def tidy(values: Floats, scale: float) -> Floats:
+    """Turn 0.30000000000000004 into 0.3, and leave alone what is not that near a short decimal."""
+    short = np.round(values, min(300, 10 - math.floor(math.log10(scale or 1))))
+    return np.where(np.abs(short - values) <= 4e-15 * scale, short + 0.0, values)
+
+
+class Axis(NamedTuple):
+    """The numbers that one column may take: an interval, its `low + k * step`, or `values`."""
+
+    low: float
+    high: float
+    step: float | None = None
+    values: tuple[float, ...] | None = None
+    log: bool = False
+
+    @property
+    def scale(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+    @property
+    def steps(self) -> int:
+        """How many whole steps fit."""
+        return (
+            math.floor((self.high - self.low) / self.step * (1 + 1e-13) + SLACK) if self.step else 0
+        )
+
+    def snap(self, values: Floats) -> Floats:
+        """Give the nearest numbers that are allowed."""
+        if self.values is not None:
+            listed = np.array(self.values)
+            return listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, values)]
+        if self.step is not None:
+            doses = np.rint((values - self.low) / self.step).clip(0, self.steps)
+            values = self.low + doses * self.step
+        return tidy(values, self.scale).clip(self.low, self.high)
+
+
+class Factor(abc.ABC):
+    """A frozen dataclass that owns some columns. Its methods see those columns alone.
+
+    Attributes:
+        names: Its columns.
+        blocks: How the surrogate reads its features.
+        axes: One for each column, if limits may weigh them.
+    """
+
+    names: tuple[str, ...]
+    blocks: tuple[Block, ...]
+    axes: tuple[Axis, ...] = ()
+
+    @abc.abstractmethod
+    def draw(self, count: int, random: np.random.Generator) -> Floats:
+        """Give that many distinct settings in random order, or all if there are fewer."""
+
+    @abc.abstractmethod
+    def features(self, settings: Floats) -> Floats: ...
+
+    @abc.abstractmethod
+    def deviations(self, settings: Floats, planned: Floats) -> Floats:
+        """Give how far each cell is from its plan, as a share of that column's range."""
+
+    @abc.abstractmethod
+    def holding(self, values: Mapping[str, Any]) -> Self:
+        """Give the factor with some columns held at the user's values."""
+
+    def read(self, table: Table) -> Floats:
+        """Give a table's settings, with NaN for a blank."""
+        return np.column_stack([table.numbers(name) for name in self.names])
+
+    def checked(self, settings: Floats, where: Where) -> Floats:
+        """Fill in the blanks that have a meaning, and refuse what cannot be a setting."""
+        if (blank := ~np.isfinite(settings)).any():
+            row, column = np.argwhere(blank)[0]
+            raise ValueError(f"{where(row)} has no {self.names[column]!r}; fill in that cell")
+        return settings
+
+    def cells(self, settings: Floats) -> list[Column]:
+        """Give the columns as the user writes them."""
+        return list(settings.T.copy())
+
+    def to_points(self, settings: Floats) -> Floats:
+        return settings
+
+    def from_points(self, points: Floats, where: Where) -> Floats:
+        return self.checked(points, where)
+
+    def keys(self, settings: Floats) -> Floats:
+        """Give coordinates of size about one, in which one experiment has one place."""
+        return self.features(settings)
+
+    def outside(self, settings: Floats) -> NDArray[np.bool_]:
+        """Mark the cells that are beyond their bounds."""
+        if not self.axes:
+            return np.zeros(settings.shape, bool)
+        low, high, scale = np.transpose([(axis.low, axis.high, axis.scale) for axis in self.axes])
+        return np.asarray((settings < low - SLACK * scale) | (settings > high + SLACK * scale))
+
+    def replacing(self, old: Self) -> Self:
+        """Give this factor in a form that reads the settings recorded under `old`."""
+        return self
+
+    def description(self) -> dict[str, Any]:
+        """Give JSON values, which `from_description` reads."""
+        return dataclasses.asdict(self)  # type: ignore[call-overload, no-any-return]
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
+        return cls(**description)
+
+    def _set(self, **fields: Any) -> None:
+        self.__dict__.update(fields)
