@@ -87,3 +87,20 @@ def correlate(
     gaps = np.empty(0) if gaps is None else doubles(gaps)
     _correlate(int(profile), doubles(a), doubles(b.T), gaps, out, slopes)
     return out
+
+
+@kernel
+def _sum_unlike(weights: Floats, codes: Floats, out: Floats) -> None:
+    for label in range(len(codes)):
+        own, sums = codes[label], out[label]
+        for other in range(len(own)):
+            code, column = own[other], weights[other]
+            for row in range(len(own)):
+                sums[row] += column[row] if own[row] != code else 0.0
+
+
+def sum_unlike(weights: Floats, codes: Floats) -> Floats:
+    """Give, for each row i and column of `codes`, the sum of weights[i, j] where j's code differs."""
+    out = np.zeros(codes.shape[::-1])
+    _sum_unlike(doubles(weights.T), doubles(codes.T), out)
+    return out.T

@@ -11,106 +11,176 @@ from numpy.typing import NDArray
 
 from bsfnum._inputs import require_memory
 from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum.gp.layout import Layout, Sites, chunks
+from bsfnum.gp.layout import Kind, Layout, Sites, chunks
+from bsfnum.gp.noise import NoiseShape
+from bsfnum.gp.outliers import SUSPECT, slipped
 from bsfnum.gp.process import Hyperparameters, Observations, Process
-from bsfnum.gp.tuning import Scored
+from bsfnum.gp.warps import Warp, centre_and_spread
 
-_HOPELESS = 8  # a prior whose loss is this far behind the best is not even conditioned
-_TEMPERATURE = 1.5  # above one, since none of the priors is the truth
+_SMEAR = 0
 
 
 @dataclass(frozen=True, eq=False)
 class ModelAverage:
-    """One output, as `centre + spread *` a mixture of processes."""
+    """One output, as a mixture of processes seen through a warp.
+
+    `moments`, `noise`, `data` and the processes are in warped units, and the rest in the output's.
+
+    Attributes:
+        centre, spread: The mean and deviation of the values. The second is 0 if they never varied.
+        shape: How the noise varies over the design.
+        pilots: The processes, given only the few hundred sites that tuning saw.
+        shares: Their weights.
+        guide: The best hyperparameters that can bend anywhere, for planning observations.
+        outliers: The rows that look mistyped, and are not believed.
+        doubted: The sites of `data` where an outlier has no plain explanation, and might be real.
+    """
 
     layout: Layout
     centre: float
     spread: float
+    warp: Warp
+    shape: NoiseShape
     data: Observations
     pilots: Sequence[Process]
     shares: Floats
     guide: Hyperparameters
     outliers: Ints
+    doubted: Ints
 
     @cached_property
     def processes(self) -> Sequence[Process]:
-        if (size := len(self.data.values)) == self.pilots[0].sites.shape[0]:
+        """The processes, given every site."""
+        if (size := len(self.data.values)) == len(self.pilots[0].errors):
             return self.pilots
-        require_memory(4 * size**2, f"a smooth fit of {size:,} points", "use fewer")
-        return [Process(pilot.hyperparameters, self.data) for pilot in self.pilots]
+        cure = "use fewer points or outputs"
+        require_memory((len(self.pilots) + 2) * size**2, f"a smooth fit of {size:,} points", cure)
+        data = self.data.noisier(self.shape(self.data.sites))
+        return [Process(pilot.hyperparameters, data) for pilot in self.pilots]
 
     def predict(self, sites: Sites) -> Floats:
-        return self.centre + self.spread * self.mean(sites)
+        """Give the response's posterior median, which without a warp is its mean."""
+        if _SMEAR and self.warp.knee:
+            m, v = self.moments(sites)
+            return self.warp.inverse(m) * np.exp(
+                self.warp.spread**2 * (self.noise(sites) + (_SMEAR - 1) * v) / 2
+            )
+        return self.warp.inverse(self.shares @ [each.mean(sites) for each in self.processes])
 
     def std(self, sites: Sites, noise: bool = False) -> Floats:
-        return self.spread * np.sqrt(self.moments(sites)[1] + noise * self.noise)
+        """Give the deviation of the response, or with `noise` of a new measurement."""
+        return self.warp.deviation(*self.moments(sites, noise))
 
     def interval(self, sites: Sites, level: float, noise: bool = True) -> tuple[Floats, Floats]:
-        centre = self.predict(sites)
-        half = self.std(sites, noise) * scipy.special.stdtrit(self.data.freedom, (1 + level) / 2)
-        return centre - half, centre + half
-
-    def expects(self, sites: Sites, values: Floats) -> NDArray[np.bool_]:
-        return np.zeros(len(values), bool)
-
-    @property
-    def noise_std(self) -> float:
-        return self.spread * math.sqrt(self.noise)
-
-    @property
-    def relevance(self) -> Floats:
-        return np.full(len(self.layout.blocks), 1 / len(self.layout.blocks))
-
-    def mean(self, sites: Sites) -> Floats:
-        return np.asarray(self.shares @ [process.mean(sites) for process in self.processes])
-
-    def moments(self, sites: Sites) -> tuple[Floats, Floats]:
-        if not sites.shape[0]:
-            return np.empty(0), np.empty(0)
-        parts = chunks(sites.shape[0], len(self.data.values))
-        means, variances = np.array(
-            [np.hstack([each.moments(sites[part]) for part in parts]) for each in self.processes]
-        ).swapaxes(0, 1)
-        mean = self.shares @ means
-        return mean, self.shares @ (variances + np.square(means - mean))
+        """Give (low, high), which hold a new measurement, or the response, with that chance."""
+        means, variances = self.moments(sites, noise)
+        half = np.sqrt(variances) * scipy.special.stdtrit(self.data.freedom, (1 + level) / 2)
+        return self.warp.inverse(means - half), self.warp.inverse(means + half)
 
     def draw(self, sites: Sites, count: int, random: np.random.Generator) -> Floats:
-        """Draw (sites, count) joint values."""
+        """Draw (sites, count) joint values of the response."""
         sources = random.choice(len(self.shares), count, p=self.shares)
         draws = np.empty((sites.shape[0], count))
         for source in np.unique(sources):
             chosen = sources == source
             draws[:, chosen] = self.processes[source].draw(sites, int(chosen.sum()), random)
-        return draws
+        return self.warp.inverse(draws)
 
-    @property
-    def noise(self) -> float:
-        """The variance of one measurement about the response."""
-        return float(self.shares @ [process.noise * process.scale for process in self.processes])
+    def moments(self, sites: Sites, noise: bool = False) -> tuple[Floats, Floats]:
+        """Give the warped mean and variance of the response, or of a new measurement."""
+        means, variances = self._moments(self.processes, sites)
+        return means, variances + self.noise(sites) if noise else variances
 
-    @property
-    def errors(self) -> Floats:
-        """Each site's leave-one-out residual."""
+    def noise(self, sites: Sites) -> Floats:
+        """Give the warped variance of one measurement about the response."""
+        return self._noise(self.processes) * self.shape(sites)
+
+    def _noise(self, processes: Sequence[Process]) -> float:
+        return float(self.shares @ [process.noise * process.scale for process in processes])
+
+    def _moments(self, processes: Sequence[Process], sites: Sites) -> tuple[Floats, Floats]:
+        if not sites.shape[0]:
+            return np.empty(0), np.empty(0)
+        parts = chunks(sites.shape[0], len(processes[0].errors))
+        means, variances = np.array(
+            [np.hstack([each.moments(sites[part]) for part in parts]) for each in processes]
+        ).swapaxes(0, 1)
+        mean = self.shares @ means
+        variance = self.shares @ (variances + np.square(means - mean))
+        # However alike the options seen so far, the next may differ, the more so if they are few.
+        for column, codes in self._options.items():
+            variance += ~np.isin(sites[:, column], codes) / len(codes) ** 2
+        return mean, variance
+
+    @cached_property
+    def _options(self) -> dict[int, Floats]:
+        labels = np.flatnonzero(self.layout.columns(Kind.LABEL)).tolist()
+        return {column: np.unique(self.data.sites[:, column]) for column in labels}
+
+    def expects(self, sites: Sites, values: Floats) -> NDArray[np.bool_]:
+        """Tell which new measurements a refit would not call outliers. It errs towards False.
+
+        A refit knows more, so lying inside today's interval is enough only where that interval is
+        mostly noise, or so narrow that no slip or gross error fits in it.
+        """
+        if 4 * len(values) > len(self.data.values) or not self.spread:
+            return np.zeros(len(values), bool)
+        means, variances = self._moments(self.pilots, sites)
+        # The screening takes the noise to be even, so a noisy corner is no excuse.
+        noise = self._noise(self.pilots) * np.minimum(self.shape(sites), self._ratios.mean())
+        reach = SUSPECT * np.sqrt(variances + noise)
+        misses = np.abs(slipped(values, self.warp) - means[:, None]).min(axis=1)
+        settled = (variances < noise) & (len(self.data.values) == len(self.pilots[0].errors))
+        narrow = (misses > 2 * reach) & (reach < 0.1)
+        return np.asarray((np.abs(self.warp(values) - means) < 0.8 * reach) & (settled | narrow))
+
+    @cached_property
+    def _ratios(self) -> Floats:
+        return self.shape(self.data.sites)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        """Each site's warped leave-one-out residual."""
         return np.asarray(self.shares @ [process.errors for process in self.processes])
 
-    @property
+    def _rms(self, sizes: Floats) -> float:
+        return math.hypot(*centre_and_spread(sizes, self.data.weights))
+
+    @cached_property
     def error(self) -> float:
-        """Their root mean square, in the output's own units."""
-        return self.spread * math.sqrt(np.average(self.errors**2, weights=self.data.weights))
+        """The root mean square error in predicting each site from the others."""
+        seen, guessed = self.data.values, self.data.values - self._errors
+        return self._rms(self.warp.inverse(seen) - self.warp.inverse(guessed))
+
+    @property
+    def noise_std(self) -> float:
+        """The deviation of a measurement of median weight, as a root mean square over the sites."""
+        return self._rms(self.warp.deviation(self.data.values, self.noise(self.data.sites)))
 
     @property
     def surprises(self) -> Floats:
-        """Their squares, relative to what the processes expected."""
+        """Each site's squared leave-one-out residual, relative to what was expected of it."""
         expected = self.shares @ np.array([process.error_variances for process in self.processes])
-        return np.asarray(self.errors**2 / expected)
+        surprises: Floats = self._errors**2 / expected
+        surprises[self.doubted] = _DOUBT * surprises.sum()  # its neighbours will settle the matter
+        return surprises
+
+    @cached_property
+    def relevance(self) -> Floats:
+        """Each block's share of the change in the prediction when it alone is shuffled."""
+        count, sites = len(self.layout.blocks), self.pilots[0].sites
+        changes = np.zeros(count)
+        if count > 1:
+            rows = np.random.default_rng(0).integers(len(sites), size=(2, 1000))
+
+            def mean(at: Floats) -> Floats:
+                return np.asarray(self.shares @ [pilot.mean(at) for pilot in self.pilots])
+
+            base = mean(sites[rows[0]])
+            for block in range(count):
+                mixed = np.where(self.layout.owners == block, sites[rows[1]], sites[rows[0]])
+                changes[block] = np.square(mean(mixed) - base).mean()
+        return changes / changes.sum() if changes.any() else np.full(count, 1 / count)
 
 
-def weighed(
-    scored: Sequence[Scored], data: Observations, most: int
-) -> tuple[list[Process], Floats]:
-    """Keep the few settings that carry the weight. `scored` starts with the best."""
-    processes = [Process(each, data) for loss, each in scored if loss <= scored[0][0] + _HOPELESS]
-    losses = np.array([process.loss for process in processes])
-    shares = np.exp((losses.min() - losses) / _TEMPERATURE)
-    kept = [k for k in np.argsort(-shares, kind="stable")[:most] if shares[k] > 0.03]
-    return [processes[k] for k in kept], shares[kept] / shares[kept].sum()
+_DOUBT = 1.0

@@ -17,9 +17,18 @@ from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.gp.average import ModelAverage
 from bsfnum.gp.layout import Layout, Sites
 from bsfnum.gp.pending import Pending
-from bsfnum.gp.priors import LENGTHS, MEAN_VARIANCE, USUAL_NOISE, Prior, Radial, usual_prior
+from bsfnum.gp.priors import (
+    LENGTHS,
+    MEAN_VARIANCE,
+    USUAL_NOISE,
+    Prior,
+    Radial,
+    squared_distances,
+    usual_prior,
+)
 from bsfnum.gp.reduction import reduce_variance
 
+_FORCE = True
 _MOST_OUTPUTS = 4  # the hardest ones steer the batch
 _NOISE_RANGE = 1e-9, 1e-2
 _CALM_WEIGHT = 0.2  # of a place with no surprise, where the mean surprise adds one
@@ -132,7 +141,7 @@ class _Shortlist:
 def _guide(fit: ModelAverage, nodes: Sites) -> tuple[Prior, float, Floats]:
     """Give the prior, noise ratio and node weights to plan one output with."""
     prior, observed = fit.guide.prior, fit.data.sites
-    if isinstance(prior, Radial):  # a smoother profile would trust extrapolation too far
+    if _FORCE and isinstance(prior, Radial):  # a smoother profile would trust extrapolation too far
         length = LENGTHS[prior.profile]
         prior = dataclasses.replace(
             prior,
@@ -140,8 +149,7 @@ def _guide(fit: ModelAverage, nodes: Sites) -> tuple[Prior, float, Floats]:
             metric=prior.metric * length,
             gaps=prior.gaps * length**2,
         )
-    distances = np.add.outer(prior.variance(nodes), prior.variance(observed))
-    distances = (distances - 2 * prior.between(nodes, observed)).clip(min=0)
+    distances = squared_distances(prior, nodes, observed)
     # Each node averages the surprises within about the distance of its second neighbour.
     distances /= -np.partition(distances, 1, axis=1)[:, 1:2].clip(min=1e-30)
     nearness, surprises = np.exp(distances.clip(min=-30)), fit.surprises

@@ -120,6 +120,12 @@ class Net:
         return np.concatenate([part.multiply(self._spread(part).T).sum(axis=1) for part in parts])
 
 
+def squared_distances(prior: Prior, a: Sites, b: Sites) -> Floats:
+    """Give the (a, b) prior variances of the response's differences."""
+    distances = np.add.outer(prior.variance(a), prior.variance(b)) - 2 * prior.between(a, b)
+    return np.asarray(distances.clip(min=0))
+
+
 def usual_prior(layout: Layout, sites: Sites) -> Prior:
     """Give the prior to plan with when there are no responses to tune one on."""
     if layout.edges is not None:

@@ -30,9 +30,19 @@ class Observations(NamedTuple):
     def take(self, rows: Ints) -> "Observations":
         return Observations(*(field[rows] for field in self))
 
+    def noisier(self, ratios: Floats) -> "Observations":
+        """Multiply each site's noise variance."""
+        return self._replace(weights=self.weights / ratios, scatter=self.scatter / ratios)
+
     @property
     def freedom(self) -> float:
         return len(self.values) - 1 + float(self.repeats.sum())
+
+
+LOG_NOISES = math.log(1e-13), math.log(20)  # from below the jitter to nothing but noise
+
+
+_INFLATE, _LOO = 1, 0.5
 
 
 def jitter(rows: int) -> float:
@@ -75,20 +85,35 @@ class Factored:
         """The inverse of the Cholesky factor, in its place."""
         return np.asarray(lapack.dtrtri(self.lower, lower=True, overwrite_c=True)[0])
 
+    @cached_property
+    def dual(self) -> Floats:
+        """Py."""
+        return np.asarray(self.residuals @ self.whiten)
+
+    @cached_property
+    def precision(self) -> Floats:
+        """P."""
+        constant = self.ones @ self.whiten
+        return np.asarray(self.whiten.T @ self.whiten - constant[:, None] * constant)
+
 
 @dataclass(frozen=True)
 class Hyperparameters:
     """A prior, and the ratio of the noise's variance to its own.
 
     Attributes:
+        loss: The negative log evidence for them.
         tuned: How many of its numbers were fitted to the data.
         cost: What that freedom adds to a negative log likelihood.
+        scale: The prior's variance, if the data cannot give it.
     """
 
     prior: Prior
     noise: float
-    tuned: int = 1
+    loss: float = 0.0
+    tuned: float = 1.0
     cost: float = 0.0
+    scale: float | None = None
 
 
 class Process:
@@ -113,27 +138,29 @@ class Process:
             if fit.loss < math.inf:
                 break
             self.noise *= 10
-        self._fit, self._whiten = fit, fit.whiten
-        self._dual = fit.residuals @ self._whiten
+        self.fit, self._whiten = fit, fit.whiten
+        self._dual = fit.dual
         precisions = np.einsum("ij,ij->j", self._whiten, self._whiten)
         precisions = np.maximum(precisions - np.square(fit.ones @ self._whiten), 1e-300)
         self.errors = self._dual / precisions
         size, repeats = len(precisions), float(data.repeats.sum())
         squares = max(float(self.errors @ self._dual) + fit.scatter, 1e-300)
         left_out = (size + repeats) * math.log(squares) + repeats * math.log(self.noise)
-        self.loss = (
-            hyperparameters.cost + (fit.loss + (left_out - np.log(precisions).sum()) / 2) / 2
-        )
+        left_out = (left_out - np.log(precisions).sum()) / 2
+        self.loss = hyperparameters.cost + (1 - _LOO) * fit.loss + _LOO * left_out
         # Fitted numbers flatter the residuals, as fitted coefficients do in a regression.
         self.scale = (
-            fit.squares / data.freedom * (1 + hyperparameters.tuned / (size + repeats)) ** 2
+            fit.squares
+            / data.freedom
+            * (1 + _INFLATE * hyperparameters.tuned / (size + repeats)) ** 2
         )
+        self.scale = hyperparameters.scale or self.scale
         self.error_variances = self.scale / precisions
 
     def mean(self, sites: Sites) -> Floats:
         parts = chunks(sites.shape[0], len(self._dual))
         values = [self.prior.between(sites[part], self.sites) @ self._dual for part in parts]
-        return np.asarray(np.concatenate(values) + self._fit.mean)
+        return np.asarray(np.concatenate(values) + self.fit.mean)
 
     def moments(self, sites: Sites) -> tuple[Floats, Floats]:
         """Give the mean and variance of the noiseless response at a block of sites."""
@@ -156,6 +183,6 @@ class Process:
     def _explain(self, sites: Sites) -> tuple[Floats, Floats, Floats]:
         """Give the mean, whitened covariances with the data, and the constant's share of the sd."""
         cross = self.prior.between(sites, self.sites)
-        mean = cross @ self._dual + self._fit.mean
+        mean = cross @ self._dual + self.fit.mean
         explained = blas.dtrmm(1.0, self._whiten, cross.T, lower=True, overwrite_b=True)
-        return mean, explained, self._fit.mean_precision**-0.5 - self._fit.ones @ explained
+        return mean, explained, self.fit.mean_precision**-0.5 - self.fit.ones @ explained

@@ -11,7 +11,13 @@ from torch import Tensor
 from bsfnum._inputs import as_count, as_level, next_seed, require_memory, to_numpy
 from bsfnum._kernels.runtime import Floats
 from bsfnum.bezier.model import BezierModel
-from bsfnum.bezier.smooth.projection import Projected, control_sites, project
+from bsfnum.bezier.smooth.projection import (
+    Projected,
+    control_sites,
+    in_units,
+    project,
+    standardised,
+)
 from bsfnum.bezier.smooth.sites import as_sites
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.gp import ModelAverage, Sites
@@ -92,18 +98,16 @@ class SmoothPosterior:
             f"drawing {count:,} models of {space}",
             "draw fewer, or use std and interval",
         )
-        draws = [f.draw(sites, count, random) for f, sites in zip(self._fits, nodes, strict=True)]
+        draws = [
+            standardised(f, f.draw(sites, count, random))
+            for f, sites in zip(self._fits, nodes, strict=True)
+        ]
         if projectors:
             draws = [each(values) for each, values in zip(projectors, draws, strict=True)]
         return [self._in_units(each) for each in np.transpose(draws)]
 
     def _in_units(self, coefficients: Floats) -> BezierModel:
-        centres, spreads = np.array([(fit.centre, fit.spread) for fit in self._fits]).T
-        with np.errstate(over="ignore"):
-            coefficients = centres + spreads * coefficients
-        if not np.isfinite(coefficients).all():
-            raise ValueError("values are too large: the fit overflows float64; rescale them")
-        return BezierModel(self._projected.space, coefficients)
+        return BezierModel(self._projected.space, in_units(self._fits, coefficients))
 
 
 def _read(space: BezierSpace, points: Any) -> tuple[Sites, torch.device]:

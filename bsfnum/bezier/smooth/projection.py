@@ -117,12 +117,36 @@ def _ladder(dimensions: tuple[int, ...]) -> tuple[list[Shape], Floats]:
     return shapes, dirichlet_nodes(shapes[0], _CHECKS, 1.0)
 
 
+def _unit(fit: ModelAverage) -> float:
+    return fit.spread or fit.warp.spread
+
+
+def standardised(fit: ModelAverage, values: Floats) -> Floats:
+    """Put an output's values in the units of `Projected`, where nothing overflows."""
+    return (values - fit.centre) / _unit(fit)
+
+
+def in_units(fits: Sequence[ModelAverage], standard: Floats) -> Floats:
+    """Undo `standardised`, for a column of each output."""
+    centres, units = np.array([(fit.centre, _unit(fit)) for fit in fits]).T
+    with np.errstate(over="ignore"):
+        values = centres + units * standard
+    if not np.isfinite(values).all():
+        raise ValueError("values are too large: the fit overflows float64; rescale them")
+    return np.asarray(values)
+
+
+def _standard(fits: Sequence[ModelAverage], sites: Sites) -> Floats:
+    return np.column_stack([standardised(fit, fit.predict(sites)) for fit in fits])
+
+
 class _Check:
     """The fits' means at some points, and their mean variances there."""
 
     def __init__(self, fits: Sequence[ModelAverage], points: Floats) -> None:
         self.points, self.cells = points, np.zeros(len(points), np.int64)
-        self.means, variances = np.transpose([f.moments(points) for f in fits], (1, 2, 0))
+        self.means = _standard(fits, points)
+        variances = np.column_stack([np.square(f.std(points) / _unit(f)) for f in fits])
         self.variances = variances.mean(axis=0) + 1e-30
 
     def errors(self, projector: Projector, coefficients: Floats) -> Floats:
@@ -152,7 +176,7 @@ def _climb(
     trials = []
     for shape in shapes:
         projector = _projector(shape, None if region is None else region.tobytes())
-        coefficients = projector(np.column_stack([f.mean(projector.nodes) for f in fits]))
+        coefficients = projector(_standard(fits, projector.nodes))
         error = max((c.errors(projector, coefficients) / c.variances).max() for c in checks)
         trials.append((error, projector, coefficients))
         if error <= _TOLERANCE:
@@ -177,7 +201,7 @@ def project(space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | N
     """
     outputs = len(fits)
     if space.mesh is not None:  # the prior is on the control points themselves
-        means = np.column_stack([fit.mean(control_sites(space)) for fit in fits])
+        means = _standard(fits, control_sites(space))
         return Projected(space, means, [], np.zeros(outputs, bool))
     shapes, uniform = _ladder(space.shapes[0].dimensions)
     observed = np.unique(np.vstack([fit.data.sites for fit in fits]), axis=0)

@@ -1,0 +1,196 @@
+"""Fit a radial prior's lengths and noise by restricted likelihood, with damped Newton steps."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bsfnum._kernels.radial import Profile, correlate, sum_unlike
+from bsfnum._kernels.runtime import Floats
+from bsfnum.gp.layout import Frame, Kind
+from bsfnum.gp.priors import LENGTHS, USUAL_LENGTH, Radial
+from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observations
+
+_LENGTH_SD, _FACTOR_SD, _PART_SD, _SHEAR_SD = 1.5, 1.2, 0.5, 0.2
+_NOISE_STEP = 3  # the log noise ratio is searched in these units, as it matters less than a length
+# The loss is flat below the least noise that the data can show. This slope, for each factor of e,
+# prefers the top of that range to a claim of no noise at all.
+_NOISE_LEAN = 0.5
+_STEPS, _LONGEST, _ENOUGH = 20, 4.0, 0.3  # of a descent; the last is the least gain worth a step
+_ROWS_A_SHEAR = 3
+_OCCAM = 1.0
+_LAPLACE = True
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Which hyperparameters are free, as a vector `[log_noise, log_length, *metric]`.
+
+    `metric` holds standard normal deviates: a log stretch for each of several factors and, if the
+    search is `shaped`, one for each part of a mixture, then a shear for each pair of columns.
+    """
+
+    frame: Frame
+    data: Observations
+    shaped: bool = False
+
+    @cached_property
+    def rows(self) -> Floats:
+        return self.frame(self.data.sites)
+
+    @cached_property
+    def codes(self) -> Floats:
+        return np.ascontiguousarray(self.data.sites[:, self.frame.labels])
+
+    @cached_property
+    def stretches(self) -> Floats:
+        """The effect of the log length, and of each stretch, on each column's log scale."""
+        owners, blocks = self.frame.owners, self.frame.layout.blocks
+        effects = [np.full((len(owners), 1), -1.0)]
+        if len(factors := np.unique(owners)) > 1:
+            effects.append(_FACTOR_SD * (owners[:, None] == factors))
+        if self.shaped:
+            parts = [blocks[k].kind is Kind.SHARES and blocks[k].width > 2 for k in owners]
+            effects.append(_PART_SD * np.eye(len(owners))[:, parts])
+        return np.hstack(effects)
+
+    @cached_property
+    def shears(self) -> tuple[np.ndarray, ...]:
+        """The entries of the metric that are free, off its diagonal."""
+        width = len(self.frame.numbers)
+        enough = _ROWS_A_SHEAR * math.comb(width, 2) <= len(self.data.values)
+        return np.nonzero(~np.eye(width, dtype=bool) & (self.shaped and enough and width > 2))
+
+    @property
+    def size(self) -> int:
+        return 1 + self.stretches.shape[1] + len(self.shears[0])
+
+    def start(self) -> "Trial":
+        """Give the best of a coarse grid, since the loss may have a basin for each story."""
+        starts = []
+        for length in _START_LENGTHS:
+            covariance = Radial.of_length(self.frame, length).between(*[self.data.sites] * 2)
+            for noise in _START_NOISES:
+                loss = Factored(covariance.copy(), noise, self.data).loss
+                starts.append((loss, math.log(noise) / _NOISE_STEP, math.log(length)))
+        return Trial(self, Profile.MATERN52, np.append(min(starts)[1:], np.zeros(self.size - 2)))
+
+
+_START_LENGTHS, _START_NOISES = (0.25, 0.8, 2.5), (1e-7, 1e-2, 0.3)
+
+
+class Trial:
+    """One point of a search.
+
+    Attributes:
+        cost: Its negative log prior.
+        loss: What a descent lowers.
+    """
+
+    def __init__(self, search: Search, profile: Profile, vector: Floats) -> None:
+        self.search, self.profile, self.vector = search, profile, vector
+        frame, count = search.frame, 1 + search.stretches.shape[1]
+        scales = np.exp(search.stretches @ vector[1:count]) / LENGTHS[profile]
+        self._scales, width = scales, len(frame.numbers)
+        metric = np.eye(width)
+        metric[search.shears] = _SHEAR_SD * vector[count:]
+        metric *= scales[:width, None]
+        self.prior = Radial(profile, frame, metric, frame.gaps * scales[width:] ** 2)
+        self.noise = math.exp(_NOISE_STEP * vector[0])
+        self._moved, self._slopes = search.rows @ metric, np.empty((len(search.rows),) * 2)
+        moved = np.hstack([self._moved, search.codes])
+        covariance = correlate(profile, moved, moved, self._slopes, self.prior.gaps)
+        self.fit = Factored(covariance, self.noise, search.data)
+        self._deviate = (vector[1] - math.log(USUAL_LENGTH)) / _LENGTH_SD
+        self.cost = float(self._deviate**2 + vector[2:] @ vector[2:]) / 2
+        self.loss = self.fit.loss + self.cost - _NOISE_LEAN * math.log(self.noise)
+
+    def varied(self, profile: Profile | None = None, **changes: object) -> "Trial":
+        """Start another search from here. Hyperparameters that it adds start at zero."""
+        search = replace(self.search, **changes) if changes else self.search  # type: ignore[arg-type]
+        vector = np.append(self.vector, np.zeros(search.size - len(self.vector)))
+        return Trial(search, self.profile if profile is None else profile, vector)
+
+    @cached_property
+    def hyperparameters(self) -> Hyperparameters:
+        """With the metric integrated out by Laplace's method, so that its freedom has a price."""
+        tuned = occam = 0.0
+        if len(self.vector) > 2:
+            spectrum = np.linalg.eigvalsh(self.derivatives[1][2:, 2:]).clip(min=1)
+            tuned, occam = float((1 - 1 / spectrum).sum()), float(np.log(spectrum).sum()) / 2
+        cost = self.cost + _OCCAM * (occam if _LAPLACE else tuned)
+        return Hyperparameters(self.prior, self.noise, self.fit.loss + cost, 2 + tuned, cost)
+
+    @cached_property
+    def derivatives(self) -> tuple[Floats, Floats]:
+        """The loss's gradient, and its average information in place of a Hessian.
+
+        They are tr((P - a aᵀ / s) dA) / 2 and (dA a)ᵀ P (dA a) / 2s, for a = Py and the scale s.
+        """
+        fit, data, size = self.fit, self.search.data, len(self.vector)
+        precision, noises = data.freedom / fit.squares, _NOISE_STEP * self.noise / data.weights
+        traces, changes = np.empty(size), np.empty((len(noises), size))
+        traces[0] = noises @ fit.precision.diagonal() + _NOISE_STEP * data.repeats.sum()
+        traces[1:] = self._by_metric(fit.precision * self._slopes).sum(axis=0)
+        changes[:, 0], changes[:, 1:] = noises * fit.dual, self._by_metric(self._slopes * fit.dual)
+        along, curvature = fit.dual @ changes, changes.T @ (fit.precision @ changes)
+        # The replicates' scatter is one more residual, which only the noise changes.
+        along[0] += _NOISE_STEP * fit.scatter
+        curvature[0, 0] += _NOISE_STEP**2 * fit.scatter
+        gradient = (traces - precision * along) / 2
+        gradient[0] -= _NOISE_LEAN * _NOISE_STEP
+        gradient[1] += self._deviate / _LENGTH_SD
+        gradient[2:] += self.vector[2:]
+        information = precision / 2 * (curvature - along[:, None] * along / fit.squares)
+        information.flat[:: size + 1] += [0.01, _LENGTH_SD**-2] + [1] * (size - 2)
+        return gradient, information
+
+    @cached_property
+    def _pairs(self) -> tuple[Floats, Floats, Floats]:
+        """Columns f and g such that each entry of the metric changes q by Δf Δg, and their stack."""
+        (down, across), rows = self.search.shears, self.search.rows
+        left, right = rows, 2 * self._moved @ self.prior.metric.T
+        if len(down):
+            sheared = 2 * _SHEAR_SD * self._scales[down] * self._moved[:, across]
+            left, right = np.hstack([left, rows[:, down]]), np.hstack([right, sheared])
+        return left, right, np.hstack([left, right, left * right, np.ones((len(rows), 1))])
+
+    def _by_metric(self, weights: Floats) -> Floats:
+        """Give, for each row i and hyperparameter, the sum over j of weights[i, j] * dq[i, j]."""
+        left, right, stack = self._pairs
+        near, count, width = weights @ stack, left.shape[1], len(self.prior.metric)
+        sums = near[:, 2 * count : -1] + left * (right * near[:, -1:] - near[:, count : 2 * count])
+        sums -= right * near[:, :count]
+        columns = sums[:, :width]
+        if len(self.prior.gaps):
+            unlike = 2 * self.prior.gaps * sum_unlike(weights, self.search.codes)
+            columns = np.hstack([columns, unlike])
+        return np.hstack([columns @ self.search.stretches, sums[:, width:]])
+
+
+def descend(trial: Trial) -> Trial:
+    """Take damped Newton steps: a few do, where L-BFGS needs 20."""
+    search, profile, size = trial.search, trial.profile, len(trial.vector)
+    low, high = np.full(size, -8.0), np.full(size, 8.0)
+    low[0], high[0] = np.divide(LOG_NOISES, _NOISE_STEP)
+    while trial.loss == math.inf:
+        trial = Trial(search, profile, trial.vector + np.eye(size)[0])
+    for _ in range(_STEPS):
+        gradient, information = trial.derivatives
+        free = np.where(gradient > 0, trial.vector > low, trial.vector < high)
+        # Damping in proportion to the gradient keeps a step short where the loss is straight.
+        matrix = information * (free[:, None] & free) + np.diag(np.abs(gradient) / _LONGEST + 1e-9)
+        step = -np.linalg.solve(matrix, gradient * free)
+        for share in 1, 0.35, 0.1:
+            if -share * step @ gradient < _ENOUGH:
+                return trial
+            moved = Trial(search, profile, (trial.vector + share * step).clip(low, high))
+            if moved.loss < trial.loss:
+                break
+        else:
+            return trial
+        if trial.loss - moved.loss < 2 * _ENOUGH:
+            return moved
+        trial = moved
+    return trial

@@ -1,0 +1,99 @@
+"""Monotone maps from an output's own units to those in which a process explains it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bsfnum._kernels.runtime import Floats
+
+_FAR = 1e6  # deviations from the centre, beyond which squares might overflow and nothing is learnt
+_MOST_EXPONENT = 700.0
+
+
+def rounded(values: Floats) -> Floats:
+    """Drop the last digits, so that a change of units cannot alter a search."""
+    return values.astype(np.float32).astype(np.float64)
+
+
+def centre_and_spread(values: Floats, weights: Floats) -> tuple[float, float]:
+    """Give the weighted mean and deviation, at any finite magnitude."""
+    if (values == values[0]).all():
+        return float(values[0]), 0.0
+    unit = 2.0 ** (math.frexp(np.abs(values).max())[1] - 1)
+    anchor, shares = values[weights.argmax()] / unit, weights / weights.sum()
+    offsets = values / unit - anchor
+    centre = shares @ offsets
+    return float(anchor + centre) * unit, math.sqrt(shares @ np.square(offsets - centre)) * unit
+
+
+@dataclass(frozen=True)
+class Warp:
+    """(asinh(y / knee) - centre) / spread, or with no knee (y - centre) / spread.
+
+    It is linear below the knee and logarithmic above it, for either sign.
+
+    Attributes:
+        sign: That of every value seen, which predictions then keep, or else zero.
+    """
+
+    centre: float
+    spread: float
+    knee: float | None = None
+    sign: int = 0
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats, knee: float | None = None) -> "Warp":
+        """Standardise these values. If they are all the same, their size stands for a spread."""
+        if knee is None:
+            centre, spread = centre_and_spread(values, weights)
+            return cls(centre, spread or abs(centre) or 1.0)
+        sign = int(values.min() >= 0) - int(values.max() <= 0)
+        centre, spread = centre_and_spread(np.arcsinh(values / knee), weights)
+        return cls(centre, spread or 1.0, knee, sign)
+
+    def __call__(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            bent = values if self.knee is None else np.arcsinh(values / self.knee)
+            standard = (bent / 2 - self.centre / 2) / self.spread * 2
+        # Whatever is within rounding of the centre is the centre, in any units.
+        return rounded(standard.clip(-_FAR, _FAR) + 64 - 64)
+
+    def log_slopes(self, values: Floats) -> Floats:
+        if self.knee is None:
+            return np.full(len(values), -math.log(self.spread))
+        return np.asarray(-np.log(np.hypot(values, self.knee)) - math.log(self.spread))
+
+    def inverse(self, warped: Floats) -> Floats:
+        bent = self.centre + self.spread * warped
+        if self.knee is None:
+            return bent
+        most = min(_MOST_EXPONENT, _MOST_EXPONENT - math.log(self.knee))
+        return self.knee * np.sinh(bent.clip(-most * (self.sign < 1), most * (self.sign > -1)))
+
+    def deviation(self, means: Floats, variances: Floats) -> Floats:
+        """Give half the distance between the values one deviation either side of each mean."""
+        reach = np.sqrt(variances)
+        if self.knee is None:
+            return self.spread * reach
+        above = means
+        if self.sign:
+            edge = -self.centre / self.spread
+            above = np.maximum(means, edge) if self.sign > 0 else np.minimum(means, edge)
+        return self.inverse(above + reach) / 2 - self.inverse(above - reach) / 2
+
+
+def compressions(values: Floats, weights: Floats) -> list[Warp]:
+    """Give the warps worth a trial: none, unless they make the values themselves more normal."""
+    sizes = np.sort(np.abs(values[values != 0]))
+    if len(sizes) < 4:
+        return []
+    one_sign = len(sizes) == len(values) and (values.min() > 0 or values.max() < 0)
+    lowest = sizes[0] / 1e3 if one_sign else sizes[len(sizes) // 10]
+    knees = [max(each, sizes[-1] * 1e-100) for each in (lowest, sizes[len(sizes) // 2])]
+    plain = Warp.of(values, weights).log_slopes(values).sum()
+    warps = [Warp.of(values, weights, float(knee)) for knee in knees if knee > 0]
+    return [warp for warp in warps if warp.log_slopes(values).sum() > plain + _GATE]
+
+
+_GATE = 3.0
