@@ -1,23 +1,31 @@
 """Which run a told row is: the one that its ID names, or else one with the very same settings."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from bsfnum._inputs import require_memory
+from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import agree, as_number, fold
 from bsfnum.campaign.events import Run
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import Row
 
-# The costs of taking a row for a run. Each outweighs any sum of those before it.
-_LATER, _EQUAL_CELL, _DIFFERENT, _REPLICATE, _EMPTY, _NEVER = 1e-9, -1.0, 1e3, 1e4, 1e5, 1e6
+# The costs of taking a row for a run, each of which outweighs those before it.
+_LATER, _EQUAL_NOTE, _EQUAL_CELL = 1e-9, -0.01, -1.0
+_DIFFERENT, _REPLICATE, _EMPTY, _NEVER = 1e3, 1e4, 1e5, 1e6
+
+
+def _note_key(cell: object) -> str:
+    return fold(cell) if (number := as_number(cell)) is None else f"{number:.15g}"
 
 
 def same_note(a: object, b: object) -> bool:
-    numbers = as_number(a), as_number(b)
-    return fold(a) == fold(b) or (None not in numbers and bool(agree(*numbers)))
+    return _note_key(a) == _note_key(b)
 
 
 def runs_at(record: Record, rows: Sequence[Row]) -> list[list[Run]]:
@@ -61,7 +69,7 @@ def of_table(record: Record, rows: Sequence[Row]) -> list[Run | None]:
             replicates[run.replicate_of].append(run)
 
     def pair(numbers: list[int], runs: list[Run]) -> None:
-        for row, run in _paired([rows[k] for k in numbers], runs):
+        for row, run in _paired(record, [rows[k] for k in numbers], runs):
             found[numbers[row]] = run
 
     for id, numbers in groups.items():
@@ -76,48 +84,48 @@ def of_table(record: Record, rows: Sequence[Row]) -> list[Run | None]:
     return found
 
 
-def _paired(rows: list[Row], runs: list[Run]) -> list[tuple[int, Run]]:
-    if len(rows) == len(runs) == 1 and rows[0].id is not None:
-        return [(0, runs[0])]
-    # Rows that repeat a run cell for cell need no search, however many replicates there are.
-    copies: dict[object, list[Run]] = defaultdict(list)
-    for run in reversed(runs):
-        copies[run.results, run.failed, frozenset(run.notes.items())].append(run)
-    pairs: dict[int, Run] = {}
-    for number, row in enumerate(rows):
-        same = copies[row.results, row.status == "failed", frozenset(row.notes.items())]
-        if same and row.has_outcome and agree(row.settings, same[-1].settings).all():
-            pairs[number] = same.pop()
-    used = {run.id for run in pairs.values()}
-    left, free = (
-        [k for k in range(len(rows)) if k not in pairs],
-        [r for r in runs if r.id not in used],
-    )
-    if left and free:
-        costs = np.array([[_cost(rows[k], run) for run in free] for k in left])
-        order = np.subtract.outer(np.arange(len(left)), np.arange(len(free))) ** 2
-        for row, run in zip(*linear_sum_assignment(costs + _LATER * order), strict=True):
-            if costs[row, run] < _NEVER:
-                pairs[left[row]] = free[run]
-    return list(pairs.items())
+def _paired(record: Record, rows: list[Row], runs: list[Run]) -> list[tuple[int, Run]]:
+    if not runs or (len(rows) == len(runs) == 1 and rows[0].id is not None):
+        return list(enumerate(runs))
+    require_memory(4 * len(rows) * len(runs), "pairing so many replicates", "give each row its ID")
+    costs = _costs(record, rows, runs)
+    pairs = zip(*linear_sum_assignment(costs), strict=True)
+    return [(int(row), runs[run]) for row, run in pairs if costs[row, run] < _NEVER]
 
 
-def _cost(row: Row, run: Run) -> float:
-    both = [p for p in zip(row.results, run.results, strict=False) if None not in p]
-    equal = sum(bool(agree(*pair)) for pair in both) + (row.status == "failed" and run.failed)
-    differs = equal < len(both) or (row.status == "failed" and bool(run.results))
-    cost = _EQUAL_CELL * equal + _DIFFERENT * (differs or (run.failed and bool(row.results)))
-    if not row.has_outcome:
-        return _EMPTY
-    if row.id is not None:
-        return cost + _REPLICATE * (run.id != row.id and (differs or not equal))
-    # A run that came with an ID, or as points, is not what a row without one would be amending.
-    copied = not differs and equal >= sum(each is not None for each in row.results) and equal > 0
-    if not (copied or run.told_by == "settings" or run.status in ("pending", "failed")):
-        return _NEVER
-    # Nor is one that differs in a number that the design lacks, such as a temperature.
-    apart = any(
-        name in run.notes and as_number(cell) is not None and not same_note(cell, run.notes[name])
-        for name, cell in row.notes.items()
-    )
-    return _NEVER if apart and not copied and (run.results or run.failed) else cost
+def _costs(record: Record, rows: list[Row], runs: list[Run]) -> Floats:
+    """Give the (rows, runs) costs, where the rows all have one ID or none."""
+
+    def down(values: Iterable[object]) -> NDArray[Any]:
+        return np.array(list(values))[:, None]
+
+    failed, has_results = np.array([(run.failed, bool(run.results)) for run in runs]).T
+    fails, measures = down(r.status == "failed" for r in rows), down(bool(r.results) for r in rows)
+    equal, differs = (fails & failed).astype(np.int16), fails & has_results
+    lacking = differs.copy()  # the row says something that the run does not
+    for output, values in enumerate(record.results(runs).T[: record.width]):
+        told = down(row.results[output] if row.results else None for row in rows).astype(float)
+        equal += (same := agree(values, told))
+        lacking |= ~same & ~np.isnan(told)
+        differs |= ~same & ~np.isnan(told) & ~np.isnan(values)
+    costs = _EQUAL_CELL * equal + _DIFFERENT * (differs | (measures & failed))
+    costs += _LATER * np.subtract.outer(np.arange(len(rows)), np.arange(len(runs))) ** 2
+    apart = np.zeros(costs.shape, bool)
+    for name in {name for row in rows for name in row.notes}:
+        cells = [each.notes.get(name) for each in (*rows, *runs)]  # type: ignore[attr-defined]
+        codes = np.unique([_note_key(cell) for cell in cells], return_inverse=True)[1]
+        filled = down(c is not None for c in cells[: len(rows)]) & [
+            c is not None for c in cells[len(rows) :]
+        ]
+        same = codes[: len(rows), None] == codes[len(rows) :]
+        costs += _EQUAL_NOTE * (filled & same)
+        apart |= filled & ~same & down(as_number(cell) is not None for cell in cells[: len(rows)])
+    if rows[0].id is not None:
+        replicate = np.array([run.id != rows[0].id for run in runs])
+        costs += _REPLICATE * (replicate & (differs | (equal == 0)))
+    else:
+        # A row without an ID may repeat any run. But it does not amend one that came with an ID or
+        # as points, nor one that differs in a number that the design lacks, such as a temperature.
+        free = np.array([run.told_by == "settings" or not run.results for run in runs])
+        costs[(lacking | (equal == 0)) & (~free | (apart & (failed | has_results)))] = _NEVER
+    return np.where(down(row.has_outcome for row in rows), costs, _EMPTY)

@@ -132,6 +132,7 @@ class Choice(Factor):
     def read(self, table: Table) -> Floats:
         cells = table.cells(self.name)
         codes: dict[Any, float] = {None: np.nan}
+        codes |= {each: code for code, each in enumerate(self.known) if isinstance(each, str)}
         for row, cell in enumerate(cells):
             if cell not in codes:
                 codes[cell] = self._code(cell, table.where(row))

@@ -49,6 +49,7 @@ def test_a_sheet_comes_back_as_the_same_results(edit):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*mistyped")
 @pytest.mark.parametrize("name", DOMAINS)
 def test_a_sheet_may_be_told_again_as_it_fills(name):
     campaign, batch, sheet = started(DOMAINS[name])
