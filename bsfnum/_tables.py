@@ -195,11 +195,16 @@ class Table:
             values = column.astype(np.float64)
         else:
             read = [math.nan if cell is None else as_number(cell) for cell in column]
+            if {bool, float} <= set(map(type, column)):  # a stray TRUE is no measurement
+                read = [None if type(c) is bool else n for c, n in zip(column, read, strict=True)]
             values = np.array([math.inf if each is None else each for each in read], np.float64)
         if (wrong := np.isinf(values)).any():
             cell = self.cells(name)[row := int(wrong.argmax())]
             if isinstance(cell, str) and _PUNCTUATED.fullmatch(cell.strip()):
-                advice = "read the file with its own marks, such as decimal=',' or thousands=','"
+                advice = (
+                    "retype it, or read the file with its own decimal=',' or thousands=. Those "
+                    "take effect only in a column that holds no words"
+                )
             raise ValueError(
                 f"{self.where(row)} has {cell!r:.80} in column {name!r}, which is not a plain "
                 f"finite number; {advice}"

@@ -12,7 +12,8 @@ PUBLIC = {
         .to_frame .plot_learning_curve .plot_ternary .design .runs .model .posterior .samples
         .pending .failures .history .path
         Receipt .added .skipped .changed .ignored .surprises SurpriseWarning
-        Design .from_table .sample Mixture .sample .size .limits Range Choice Limit fit_smooth SmoothFitResult
+        Design .from_table .sample Mixture .sample .size .limits Range Choice Limit
+        fit_smooth SmoothFitResult
         SmoothPosterior .mean .std .interval .sample_models .noise_std
         fit FitResult .require_success QuadraticPenalty FixedControls elevate_degree reduce_degree
         BezierSpace .simplex .simploid .glued .with_degree .control_index .adjacency .cell_id

@@ -124,7 +124,8 @@ class Campaign:
             after = before.after(event := kind(runs, named))
             ledger.lines += self._surrogate.suspects(before, after)
             ledger.lines += surprises.in_settings(before, after, runs)
-            ledger.lines += surprises.hidden_factors(after, runs)
+            ledger.lines += surprises.copies(before, after, runs)
+            ledger.lines += surprises.hidden_factors(before, after, runs)
             self._commit(event, after)
         return Receipt(tuple(ledger.lines)).warn(stacklevel=3)
 

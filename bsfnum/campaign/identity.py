@@ -110,7 +110,7 @@ def _costs(record: Record, rows: list[Row], runs: list[Run]) -> Floats:
         differs |= ~same & ~np.isnan(told) & ~np.isnan(values)
     costs = _EQUAL_CELL * equal + _DIFFERENT * (differs | (measures & failed))
     costs += _LATER * np.subtract.outer(np.arange(len(rows)), np.arange(len(runs))) ** 2
-    apart = np.zeros(costs.shape, bool)
+    apart, labelled = np.zeros((2, *costs.shape), bool)
     for name in {name for row in rows for name in row.notes}:
         cells = [each.notes.get(name) for each in (*rows, *runs)]  # type: ignore[attr-defined]
         codes = np.unique([_note_key(cell) for cell in cells], return_inverse=True)[1]
@@ -119,13 +119,15 @@ def _costs(record: Record, rows: list[Row], runs: list[Run]) -> Floats:
         ]
         same = codes[: len(rows), None] == codes[len(rows) :]
         costs += _EQUAL_NOTE * (filled & same)
+        labelled |= filled & same & (filled & ~same)[:, :1]  # as this run, and not as the first
         apart |= filled & ~same & down(as_number(cell) is not None for cell in cells[: len(rows)])
     if rows[0].id is not None:
         replicate = np.array([run.id != rows[0].id for run in runs])
-        costs += _REPLICATE * (replicate & (differs | (equal == 0)))
+        costs += _REPLICATE * (replicate & (equal == 0) & ~labelled)
     else:
         # A row without an ID may repeat any run. But it does not amend one that came with an ID or
         # as points, nor one that differs in a number that the design lacks, such as a temperature.
         free = np.array([run.told_by == "settings" or not run.results for run in runs])
-        costs[(lacking | (equal == 0)) & (~free | (apart & (failed | has_results)))] = _NEVER
+        costs[~free & (lacking | (equal == 0))] = _NEVER
+        costs[apart & (failed | has_results) & (equal == 0)] = _NEVER
     return np.where(down(row.has_outcome for row in rows), costs, _EMPTY)

@@ -8,7 +8,7 @@ import numpy as np
 from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import ID, agree, shown
 from bsfnum.campaign import identity
-from bsfnum.campaign.events import Run
+from bsfnum.campaign.events import Change, Run
 from bsfnum.campaign.receipt import Kind, Line
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import Row, Rows, require_room
@@ -95,16 +95,15 @@ class Ledger:
         run = Run(self._next_id, settings, settings, told_by=told_by)
         if original is not None:
             self._require_dose_near_plan(original, row)
-            first = (
-                original.id
-                if original.replicate_of is None or row.id == original.id
-                else original.replicate_of
-            )
+            first = original.id if row.id is None else row.id
             run = run._replace(planned=original.planned, batch=original.batch, replicate_of=first)
         self._next_id += 1
         self.runs[run.id] = run = self._filled(run, row)
         whole = "new" if original is None else "replicate"
         self.say("added", run, whole if run.status == "done" else run.status)
+        if told_by:
+            source = "" if original is None else f", a replicate of run {run.replicate_of}"
+            self.say("named", run, f"the ID of {row.where}{source}")
 
     def amend(self, run: Run, row: Row, told_by: Literal["id", "settings"] | None) -> None:
         """Bring a run up to date with its row."""
@@ -122,28 +121,59 @@ class Ledger:
         ]
         if row.status == "failed" and run.results:
             differences.append(("the status", repr(run.status), "'failed'"))
-        if differences and self.changed == "replicate" and row.has_outcome:
+        pairs = zip(run.results, row.results, strict=False)
+        repeats = bool(run.results and row.results) and all(
+            b is None or (a is not None and agree(a, b)) for a, b in pairs
+        )
+        if differences and self.changed == "replicate" and row.has_outcome and not repeats:
             return self._add(row, run, told_by)
         if differences and self.changed != "correct":
             cells = ", and ".join(
                 f"{name} {new} where it has {old}" for name, old, new in differences
             )
+            cure = self._cure(run, row)
             self._faults.append(
-                f"{row.where} differs from the record of run {run.id}: it gives {cells}. Pass "
-                'changed="correct" to replace that, or changed="replicate" if it was run again.'
+                f"{row.where} differs from the record of run {run.id}: it gives {cells}. {cure}"
             )
             return None
         self._require_dose_near_plan(run, row)
         settings = np.array(run.settings)
         settings[moved] = row.settings[moved]
         new = self._filled(run._replace(settings=tuple(settings.tolist())), row)
+        if new.status == "pending" and row.reason not in ("", run.reason):
+            self.say(
+                "surprise", run, "it has a reason, but is pending until its status is 'failed'"
+            )
         if new == run:
+            if run.excluded and row.status is None:
+                self.say("ignored", run, "it stays excluded, until correct gives it another status")
             return self.say("skipped", run, "pending" if run.status == "pending" else "recorded")
         if told_by and (new.results or new.failed):
             new = new._replace(told_by=run.told_by or told_by)
         self.runs[run.id] = new
         self._report(run, new, self._moves(run.settings, row, moved.tolist()), row)
         return None
+
+    def _cure(self, run: Run, row: Row) -> str:
+        """Advise on a row that differs from the record, which may be one that was corrected."""
+        changes = (event for event in self.record.events if isinstance(event, Change))
+        earlier = (old for event in changes for old in event.runs if old.id == run.id)
+        if len(self._faults) < _MOST_FAULTS and any(
+            (old.results or old.failed)
+            and old.failed == (row.status == "failed")
+            and agree(old.settings, row.settings)[row.stated].all()
+            and all(b is None or a == b for a, b in zip(old.results, row.results, strict=False))
+            for old in earlier
+        ):
+            return (
+                "The record had that, and has been corrected since: update the row, or pass "
+                'changed="correct" to go back.'
+            )
+        aside = " To set its results aside, use exclude." * (row.status == "failed")
+        return (
+            'Pass changed="correct" to replace that, or changed="replicate" if it was run again.'
+            + aside
+        )
 
     def _is_same_blend(self, run: Run, row: Row) -> bool:
         return bool(self.record.design.matches(row.settings[None], np.array([run.settings]))[0])

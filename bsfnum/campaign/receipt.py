@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Kind = Literal["added", "skipped", "changed", "ignored", "surprise"]
+Kind = Literal["added", "named", "skipped", "changed", "ignored", "surprise"]
 _MOST_LINES = 20
 
 
@@ -78,7 +78,7 @@ class Receipt:
         counts.update({"already recorded": sum(line.text == "recorded" for line in self.lines)})
         counts.update({"still pending": sum(line.text == "pending" for line in self.lines)})
         summary = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        details = _first(self._texts("surprise", "changed", "ignored"))
+        details = _first(self._texts("surprise", "changed", "ignored", "named"))
         return "\n".join([summary] * bool(summary) + details) or "nothing new"
 
 

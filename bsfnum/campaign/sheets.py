@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID, Cell, Table, agree, as_names, as_number, clean, fold, shown
+from bsfnum._tables import ID, Cell, Table, as_names, as_number, clean, fold, shown
+from bsfnum.campaign import headers
 from bsfnum.campaign.events import Names
 from bsfnum.campaign.receipt import Line
 from bsfnum.campaign.record import Record
@@ -19,10 +20,12 @@ from bsfnum.design import Design
 _STATUSES = {"failed": "failed", "fail": "failed", "excluded": "excluded", "exclude": "excluded"}
 _PLAIN_STATUSES = ("pending", "partial", "done", "ok")
 _SUMMARY = re.compile(r"(average|avg|mean|median|sum|total|st\.? ?dev)s?[.:]?")
+_ROUNDED = 0.05  # of a column's deviation: how far from its mean a rounded average may be
 _SUMMARY_CURE = "if it is a summary, such as an average, delete it"
 _NOT_A_RESULT = (
     "if the run gave no result, record it with fail, or write 'failed' in a column named {!r}, "
-    "which keeps this text as the reason. Otherwise type the number, or clear the cell"
+    "which keeps this text as the reason. If its other results stand, type a number or move the "
+    "text to a column of notes"
 )
 
 
@@ -132,7 +135,8 @@ class Sheet:
             for name in (*numeric, *self.outputs)
         ]
         varied = [c for c in columns if not np.isnan(c[-1]) and len(set(c[~np.isnan(c)])) > 2]
-        if len(varied) > 1 and all(agree(np.nanmean(c[:-1]), c[-1]) for c in varied):
+        averages = [abs(np.nanmean(c[:-1]) - c[-1]) < _ROUNDED * np.nanstd(c) for c in varied]
+        if len(averages) > 1 and all(averages):
             raise ValueError(
                 f"{table.where(len(ids) - 1)} has no {ID}, and holds the averages of the rows "
                 "above it; delete it, or tell it alone if it is a run"
@@ -158,8 +162,13 @@ class Sheet:
         self.outputs = output_names(self.record.design, names)
         return self.outputs
 
-    def outcomes(self, rows: Sequence[Row], measured: bool = True, failed: bool = False) -> Rows:
-        """Add the statuses, notes and, if `measured`, results. With `failed`, every row has."""
+    def outcomes(
+        self, rows: Sequence[Row], measured: bool = True, failed: bool = False, whole: bool = True
+    ) -> Rows:
+        """Add the statuses, notes and, if `measured`, results. With `failed`, every row has.
+
+        Unless the table is `whole`, nothing is made of the columns that it lacks.
+        """
         table, told = self.table, Rows([], from_table=True)
         statuses: list[Any] = ["failed" if failed else each for each in self._statuses()]
         reasons = [[] if c is None else [str(c).strip()] for c in table.cells(self.own["reason"])]
@@ -167,8 +176,15 @@ class Sheet:
         if measured:
             values = self._results(statuses, reasons)
         notes = self._notes(told.lines)
-        if measured and not failed:
-            self._check_result_columns(values, statuses, notes, told.lines)
+        unmarked, status = np.array([each is None for each in statuses], bool), self.own["status"]
+        if whole:
+            told.lines += headers.in_settings(table, self.record.design.names, notes)
+        told.lines += headers.in_statuses(table, status, unmarked, notes)
+        if whole and measured and not failed:
+            blanks = dict(zip(self.outputs, np.isnan(values).T & unmarked, strict=True))
+            told.lines += headers.in_results(table, blanks, notes)
+            if not any(name in table for name in (*self.outputs, status)):
+                table.require(self.outputs)
         for k, (row, results) in enumerate(zip(rows, as_results(values), strict=True)):
             own = {name: cells[k] for name, cells in notes.items() if cells[k] is not None}
             told.rows.append(
@@ -228,32 +244,6 @@ class Sheet:
             text = f"kept as notes, which the model does not use: {', '.join(map(repr, notes))}"
             lines.append(Line("ignored", None, text))
         return notes
-
-    def _check_result_columns(
-        self,
-        values: Floats,
-        statuses: Sequence[Any],
-        notes: dict[str, list[Cell]],
-        lines: list[Line],
-    ) -> None:
-        """Look for results that were typed under another header."""
-        table = self.table
-        for output, blank in zip(self.outputs, np.isnan(values).T, strict=True):
-            blank = blank & [status is None for status in statuses]
-            for name, cells in notes.items():
-                if not any(as_number(cells[row]) is not None for row in np.flatnonzero(blank)):
-                    continue
-                alike = re.search(rf"(?<![^\W_]){re.escape(fold(output))}(?![^\W_])", fold(name))
-                text = f"column {name!r} has numbers where {output!r} has none"
-                if alike and not table.filled(output).any():
-                    raise ValueError(
-                        f"in {table.title}, {text}; if they are its results, put them under "
-                        f"{output!r}, in that output's units, and otherwise drop the column"
-                    )
-                if alike or (not table.filled(output).any() and name not in self.record.note_names):
-                    lines.append(Line("surprise", None, f"{text}; they were kept as notes"))
-        if not any(name in table for name in (*self.outputs, self.own["status"])):
-            table.require(self.outputs)
 
 
 def _distinct(names: Sequence[str], notes: Sequence[str]) -> Names:

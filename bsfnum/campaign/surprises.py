@@ -55,12 +55,50 @@ def in_settings(before: Record, after: Record, runs: Sequence[Run]) -> Iterator[
             )
 
 
-def hidden_factors(record: Record, runs: Sequence[Run]) -> Iterator[Line]:
+def copies(before: Record, after: Record, runs: Sequence[Run]) -> Iterator[Line]:
+    """Name the new rows of a table whose results repeat an earlier run's, digit for digit."""
+    told = {run.id for run in runs}
+    unnamed = {
+        r.results: r for r in before.runs.values() if r.told_by == "settings" and r.id not in told
+    }
+    for run in runs:
+        if run.id in before.runs or not run.told_by:
+            continue
+        twin = (
+            unnamed.get(run.results) if run.replicate_of is None else after.runs[run.replicate_of]
+        )
+        pairs = [
+            p for p in zip(run.results, twin.results if twin else (), strict=False) if None not in p
+        ]
+        # Round numbers, such as scores, are often equal by chance.
+        if (
+            not twin
+            or any(a != b for a, b in pairs)
+            or all(float(f"{a:.1g}") == a for a, _ in pairs)
+        ):
+            continue
+        if len(pairs) > 1 or run.replicate_of is not None or _is_one_slip(after, run, twin):
+            text = f"it has the very results of run {twin.id}; if they are one run, undo this"
+            yield Line("surprise", run.id, text)
+
+
+def _is_one_slip(record: Record, a: Run, b: Run) -> bool:
+    """Tell whether two runs differ in one factor alone."""
+    differences = record.settings([a]) != record.settings([b])
+    return (
+        sum(own.any() for _, own in record.design.split(differences))
+        == 1
+        < len(record.design.factors)
+    )
+
+
+def hidden_factors(before: Record, record: Record, runs: Sequence[Run]) -> Iterator[Line]:
     """Name the note columns that tell apart runs which the model takes for replicates."""
     noted, seen = [run for run in runs if run.notes and run.results], set[str]()
     rows = [Row("", None, each, each > 0) for each in record.settings(noted)]
     for run, twins in zip(noted, runs_at(record, rows), strict=True):
-        for name in run.notes.keys() - seen:
+        old = before.runs.get(run.id)
+        for name in sorted(run.notes.keys() - seen - set(old.notes if old and old.results else ())):
             for twin in twins:
                 if (
                     twin.results

@@ -95,7 +95,7 @@ def corrected(record: Record, point_id: Any, cells: Mapping[str, Any]) -> Ledger
     if status in table and fold(table.cells(status)[0]) not in ("excluded", "exclude"):
         cleared = cleared._replace(excluded=False, failed=False, reason="")
     measured = any(name in table for name in record.columns)
-    [row] = sheet.outcomes(sheet.places(), measured).rows
+    [row] = sheet.outcomes(sheet.places(), measured, whole=False).rows
     ledger.amend(cleared, row, None)
     new = ledger.runs.get(run.id, cleared)
     if new != run:

@@ -30,9 +30,10 @@ def checked_amounts(amounts: Floats, total: float, where: Where) -> Floats:
         if (np.abs(sums - 1) <= slack).all():
             return amounts * total
         row = int(wrong.argmax())
+        cure = "correct that row, or scale its parts to the total, as Points.from_amounts does to 1"
         raise ValueError(
-            f"{where(row)} has amounts {amounts[row].tolist()} that sum to {sums[row]:.6g}, not "
-            f"{total:.6g}; correct that row, or pass it through Points.from_amounts"
+            f"{where(row)} has amounts {amounts[row][~blank[row]].tolist()} that sum to "
+            f"{sums[row]:.6g}, not {total:.6g}; {'fill in its blank' if blank[row].any() else cure}"
         )
     return amounts
 

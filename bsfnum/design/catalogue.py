@@ -92,16 +92,13 @@ def _mixture(table: Table, parts: Sequence[str]) -> Mixture:
 
 
 def _factor(table: Table, name: str) -> Factor:
-    if (blank := ~table.filled(name)).any():
-        raise ValueError(
-            f"{table.where(int(blank.argmax()))} has no {name!r}; fill in that cell. If it held "
-            "text such as 'None' or 'NA', read the file with keep_default_na=False"
-        )
     if table[name].dtype == object:
-        options = list(dict.fromkeys(table[name].tolist()))
+        options = [each for each in dict.fromkeys(table[name].tolist()) if each is not None]
         if any(isinstance(option, str | bool | np.bool_) for option in options):
             return Choice(name, options)
-    values = np.unique(table.numbers(name))
+    if not table.filled(name).any():
+        raise ValueError(f"the catalogue's column {name!r} is blank; drop it")
+    values = np.unique(table.numbers(name)[table.filled(name)])
     low, high, middle = values[0], values[-1], np.median(values)
     # The scale is the one on which the middle value is nearer to half way.
     log = 0 < low <= high / _DECADES and abs(np.log(middle / low) / np.log(high / low) - 0.5) < abs(

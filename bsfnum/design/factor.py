@@ -99,7 +99,10 @@ class Factor(abc.ABC):
         """Fill in the blanks that have a meaning, and refuse what cannot be a setting."""
         if (blank := ~np.isfinite(settings)).any():
             row, column = np.argwhere(blank)[0]
-            raise ValueError(f"{where(row)} has no {self.names[column]!r}; fill in that cell")
+            raise ValueError(
+                f"{where(row)} has no {self.names[column]!r}; fill in that cell. If it held text "
+                "such as 'None' or 'NA', read the file with keep_default_na=False"
+            )
         return settings
 
     def cells(self, settings: Floats) -> list[Column]:

@@ -100,7 +100,7 @@ def test_any_order_of_filling_and_retelling_gives_the_final_sheet(data):
 def test_an_extra_row_with_the_same_id_is_a_replicate_even_with_the_same_value():
     campaign, sheet = started()
     twice = sheet.loc[[1, 1]].assign(gloss=7)
-    assert str(campaign.tell(twice)) == "1 new, 1 replicate"
+    assert str(campaign.tell(twice)).startswith("1 new, 1 replicate\n")
     assert campaign.tell(twice).skipped == [1, 4]
     assert campaign.runs.loc[4, ["batch", "replicate_of", "gloss"]].tolist() == [1, 1, 7]
 
@@ -294,3 +294,39 @@ def test_the_limit_on_runs_is_checked_before_any_fit(monkeypatch):
         campaign.ask(20)
     with pytest.raises(ValueError, match="at most 10,000"):
         campaign.tell(points.take(slice(20)), np.zeros(20))
+
+
+def test_a_replicate_is_found_by_its_label_or_its_other_results():
+    campaign, sheet = started(["gloss", "haze", "wear"])
+    with pytest.warns(SurpriseWarning, match="'panel'"):
+        receipt = campaign.tell(sheet.loc[[1, 1]].assign(gloss=[9.1, 94], panel=["A", "B"]))
+    assert "run 4: the ID of the table row 1, a replicate of run 1" in str(receipt)
+    assert campaign.tell(sheet[1:2].assign(haze=7, panel="B")).added == [4]
+    assert campaign.tell(sheet[1:2].assign(gloss=9.4, haze=7), changed="correct").changed == [4]
+    assert campaign.runs.gloss[[1, 4]].tolist() == [9.1, 9.4]
+
+
+def test_a_run_that_repeats_another_s_results_is_a_surprise():
+    campaign, sheet = started()
+    campaign.tell(EXTRA | {"gloss": 71.3})
+    with pytest.warns(SurpriseWarning, match="run 5: it has the very results of run 4"):
+        campaign.tell(EXTRA | {"temp": 155, "gloss": 71.3})
+    with pytest.warns(SurpriseWarning, match="run 6: it has the very results of run 0"):
+        campaign.tell(sheet.loc[[0, 0]].assign(gloss=88.4))
+
+
+def test_a_stale_sheet_is_called_stale_and_a_new_dose_alone_is_no_replicate():
+    campaign, sheet = started()
+    campaign.tell(row := sheet[:1].assign(gloss=884))
+    with pytest.raises(ValueError, match="temp"):
+        campaign.tell(row.assign(temp=row.temp - 1), changed="replicate")
+    campaign.correct(0, {"gloss": 88.4})
+    with pytest.raises(ValueError, match="has been corrected since: update the row"):
+        campaign.tell(row)
+    assert str(campaign.tell(row[:0])) == "nothing new"
+
+
+def test_a_hand_added_row_is_completed_though_a_note_has_changed():
+    campaign, _ = started(["gloss", "haze"])
+    campaign.tell(EXTRA | {"gloss": 1, "haze": None, "humidity": 40})
+    assert campaign.tell(EXTRA | {"gloss": 1, "haze": 2, "humidity": 45}).added == [4]

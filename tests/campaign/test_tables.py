@@ -271,6 +271,9 @@ MISREADS = {
     "a lone result": (lambda s: pd.concat([s, pd.DataFrame({"gloss": [7]})]), "summary"),
     "a word": (lambda s: s.assign(gloss=[1, "gelled", 2]), "row 1.*'gelled'.*fail.*'status'"),
     "a bound": (lambda s: s.assign(viscosity=[1, 2, ">5000"]), "'>5000'.*fail.*'status'"),
+    "a truth": (lambda s: s.assign(gloss=[1.5, True, 2.5]), "row 1 has True"),
+    "a setting's units": (lambda s: s.rename(columns={"temp": "temp (C)"}), "none named 'temp'"),
+    "a rounded average": (lambda s: summarised(s, catalyst="tin").round(1), "averages of the rows"),
     "a status": (lambda s: s.assign(status="hmm"), "'hmm'.*'failed'"),
     "failed and measured": (lambda s: s.assign(status="failed"), "has a result"),
     "a blank trace": (
@@ -304,6 +307,14 @@ def test_a_status_column_fails_and_excludes():
     assert campaign.tell(sheet).skipped == [0, 1, 2]
     assert campaign.runs.reason.tolist() == ["", "gelled", "dust"]
     assert campaign.samples.values.tolist() == [[1, 4]]
+
+
+def test_a_renamed_setting_or_status_is_a_surprise():
+    campaign, sheet = viscous()
+    with pytest.warns(SurpriseWarning, match=r"no column for \['temp'\], so the plan stands"):
+        campaign.tell(sheet.rename(columns={"temp": "oven"}))
+    with pytest.warns(SurpriseWarning, match="row 1 says 'failed' under 'outcome'"):
+        campaign.tell(sheet.assign(outcome=["ok", "failed", "ok"]))
 
 
 def test_a_misspelt_result_column_is_a_surprise():
