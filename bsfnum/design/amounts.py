@@ -38,6 +38,14 @@ def checked_amounts(amounts: Floats, total: float, where: Where) -> Floats:
     return amounts
 
 
+def equal_parts(allowed: Floats, random: np.random.Generator, most: int | None = None) -> Floats:
+    """Share each row equally among some parts. `allowed` is 2 for a must, and 0 for a must not."""
+    ranks = (-allowed - random.random(allowed.shape)).argsort(axis=1).argsort(axis=1)
+    counts = 1 + random.integers(most or allowed.shape[1], size=(len(allowed), 1))
+    present = (ranks < counts) & (allowed > 0) | (allowed > 1)
+    return np.asarray(present / present.sum(axis=1, keepdims=True))
+
+
 def fractions(amounts: Floats, total: float) -> Floats:
     """Divide rows by the total, or by their own sum where that is not the total."""
     if amounts.min(initial=0) < -ROW_TOLERANCE:

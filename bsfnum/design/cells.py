@@ -13,7 +13,7 @@ from bsfnum._tables import Column
 from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.smooth import as_sites, smooth_space
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.design.amounts import checked_amounts, fractions
+from bsfnum.design.amounts import checked_amounts, equal_parts, fractions
 from bsfnum.design.factor import Factor, Where
 from bsfnum.points import Points
 from bsfnum.sampling import sample
@@ -71,6 +71,25 @@ class Cells(Factor):
 
     def draw(self, count: int, random: np.random.Generator) -> Floats:
         return self.settings(sample(self.space, count, "sobol", seed=int(random.integers(2**62))))
+
+    def neighbours(self, settings: Floats, reach: Floats, random: np.random.Generator) -> Floats:
+        moved = settings.copy()
+        points = moved[:, -self.space.width :]
+        for rows, factor in self._factors(settings):
+            giver, taker = random.integers(factor.start, factor.stop, size=(2, len(rows)))
+            amounts = np.minimum(
+                reach[rows] * np.abs(random.normal(size=len(rows))), points[rows, giver]
+            )
+            points[rows, giver] -= amounts
+            points[rows, taker] += amounts
+        return moved
+
+    def landmarks(self, settings: Floats, random: np.random.Generator) -> Floats:
+        marks = settings.copy()
+        points = marks[:, -self.space.width :]
+        for rows, factor in self._factors(settings):
+            points[rows, factor] = equal_parts(np.ones_like(points[rows, factor]), random)
+        return marks
 
     def features(self, settings: Floats) -> Any:
         return as_sites(self.space, self.to_points(settings), self.cell_ids(settings))

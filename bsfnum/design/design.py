@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from bsfnum._inputs import as_count, next_seed, require_type, to_numpy
@@ -195,12 +196,13 @@ class Design:
         pairs = zip(self.split(settings), self.split(planned), strict=True)
         return np.hstack([factor.deviations(own, plan) for (factor, own), (_, plan) in pairs])
 
+    def outside(self, settings: Floats) -> NDArray[np.bool_]:
+        """Mark the cells that are beyond their bounds, or are options no longer."""
+        return np.asarray(self._joined(lambda factor, own: factor.outside(own), settings))
+
     def breaches(self, settings: Floats) -> dict[int, list[str]]:
         """Name the columns that are out of bounds and the limits that are broken, by row."""
-        marks, names = (
-            self._joined(lambda f, own: f.outside(own), settings),
-            [*map(repr, self.names)],
-        )
+        marks, names = self.outside(settings), [*map(repr, self.names)]
         if (polytope := self._sampler.polytope) is not None:
             broken = polytope.broken(settings[:, self._sampler.columns])[:, : len(self.limits)]
             marks, names = np.hstack([marks, broken]), [*names, *map(str, self.limits)]
@@ -244,7 +246,7 @@ class Design:
     # Candidates
 
     @cached_property
-    def _offered(self) -> Ints:
+    def offered(self) -> Ints:
         """The rows of the catalogue that may be asked for: the first of each set of equal ones."""
         assert self.catalogue is not None
         return first_of_each(np.rint(self.keys(self.catalogue) / SAME))
@@ -253,7 +255,7 @@ class Design:
         """Give that many settings, or all if there are fewer, and their rows in a catalogue."""
         if self.catalogue is None:
             return self._sampler.draw(count, random), None
-        rows = random.choice(self._offered, min(count, len(self._offered)), replace=False)
+        rows = random.choice(self.offered, min(count, len(self.offered)), replace=False)
         return self.catalogue[rows], rows
 
     def unvisited(
@@ -280,11 +282,11 @@ class Design:
             raise ValueError(f"where must give one value for each name, not {where!r:.200}")
         if self.catalogue is not None:
             held, wanted = self.listing(self.factors, self.catalogue), self.read(table)[0]
-            held._offered = self._offered
+            held.offered = self.offered
             for column in np.flatnonzero(~np.isnan(wanted)):
-                kept = agree(wanted[column], self.catalogue[held._offered, column])
-                held._offered = held._offered[kept]
-            if not len(held._offered):
+                kept = agree(wanted[column], self.catalogue[held.offered, column])
+                held.offered = held.offered[kept]
+            if not len(held.offered):
                 raise ValueError(f"no row of the catalogue has where={dict(where)}")
             return held
         factors = []

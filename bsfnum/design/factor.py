@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,10 +26,11 @@ def as_real(value: Any, name: str) -> float:
     return float(value)
 
 
-def tidy(values: Floats, scale: float) -> Floats:
+def tidy(values: Floats, scale: float | Floats) -> Floats:
     """Turn 0.30000000000000004 into 0.3, and leave alone what is not that near a short decimal."""
-    short = np.round(values, min(300, 10 - math.floor(math.log10(scale or 1))))
-    return np.where(np.abs(short - values) <= 4e-15 * scale, short + 0.0, values)
+    unit = 10.0 ** np.clip(10 - np.floor(np.log10(np.maximum(scale, 1e-12))), 0, 22)
+    short = np.rint(values * unit) / unit + 0.0
+    return np.where(np.abs(short - values) <= 4e-15 * scale, short, values)
 
 
 class Axis(NamedTuple):
@@ -52,15 +53,26 @@ class Axis(NamedTuple):
             math.floor((self.high - self.low) / self.step * (1 + 1e-13) + SLACK) if self.step else 0
         )
 
-    def snap(self, values: Floats) -> Floats:
-        """Give the nearest numbers that are allowed."""
-        if self.values is not None:
-            listed = np.array(self.values)
-            return listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, values)]
-        if self.step is not None:
-            doses = np.rint((values - self.low) / self.step).clip(0, self.steps)
-            values = self.low + doses * self.step
-        return tidy(values, self.scale).clip(self.low, self.high)
+
+class Grid:
+    """Some axes, side by side."""
+
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        fields = [(a.low, a.high, a.scale, a.step or 1, a.steps) for a in axes]
+        self.low, self.high, self.scale, self._step, self._steps = np.reshape(fields, (-1, 5)).T
+        self.stepped = np.array([axis.step is not None for axis in axes], bool)
+        self.log = np.array([axis.log for axis in axes], bool)
+        self._listed = {k: np.array(axis.values) for k, axis in enumerate(axes) if axis.values}
+
+    def snap(self, settings: Floats) -> Floats:
+        """Give the nearest (rows, columns) numbers that are allowed."""
+        if self.stepped.any():
+            doses = np.rint((settings - self.low) / self._step).clip(0, self._steps)
+            settings = np.where(self.stepped, self.low + doses * self._step, settings)
+        settings = tidy(settings, self.scale).clip(self.low, self.high)
+        for k, listed in self._listed.items():
+            settings[:, k] = listed[np.searchsorted((listed[1:] + listed[:-1]) / 2, settings[:, k])]
+        return np.asarray(settings)
 
 
 class Factor(abc.ABC):
@@ -123,8 +135,16 @@ class Factor(abc.ABC):
         """Mark the cells that are beyond their bounds."""
         if not self.axes:
             return np.zeros(settings.shape, bool)
-        low, high, scale = np.transpose([(axis.low, axis.high, axis.scale) for axis in self.axes])
-        return np.asarray((settings < low - SLACK * scale) | (settings > high + SLACK * scale))
+        slack = SLACK * (grid := Grid(self.axes)).scale
+        return np.asarray((settings < grid.low - slack) | (settings > grid.high + slack))
+
+    def neighbours(self, settings: Floats, reach: Floats, random: np.random.Generator) -> Floats:
+        """Change each row a little. A factor with axes leaves that to the design."""
+        return np.resize(self.draw(len(settings), random), settings.shape)
+
+    def landmarks(self, settings: Floats, random: np.random.Generator) -> Floats:
+        """Turn draws into settings that are often best, and that chance would never give."""
+        return settings
 
     def replacing(self, old: Self) -> Self:
         """Give this factor in a form that reads the settings recorded under `old`."""

@@ -12,7 +12,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import as_names
-from bsfnum.design.factor import Axis, Factor, as_real
+from bsfnum.design.factor import Axis, Factor, Grid, as_real
 from bsfnum.design.mixture import Mixture
 
 ROUNDING = 1e-13  # of the largest that a limit's terms can sum to
@@ -83,10 +83,11 @@ class Polytope:
         self.axes: list[Axis] = [axis for factor in factors for axis in factor.axes]
         mixtures = [factor for factor in factors if isinstance(factor, Mixture)]
         rows = [*limits, *(Limit(each.names, each.total, each.total) for each in mixtures)]
-        self.matrix = np.array([[r.coefficients.get(n, 0.0) for n in self.names] for r in rows])
+        weights = [[row.coefficients.get(name, 0.0) for name in self.names] for row in rows]
+        self.matrix, self.grid = np.reshape(weights, (len(rows), len(self.names))), Grid(self.axes)
         self.low = np.array([-np.inf if row.low is None else row.low for row in rows])
         self.high = np.array([np.inf if row.high is None else row.high for row in rows])
-        self.sizes = (np.abs(self.matrix) @ [axis.scale for axis in self.axes]).clip(min=1e-300)
+        self.sizes = (np.abs(self.matrix) @ self.grid.scale).clip(min=1e-300)
         self.sparse = [
             (np.isin(self.names, each.names), each.max_parts) for each in mixtures if each.max_parts
         ]
@@ -130,7 +131,7 @@ class Polytope:
             )
         ]
         rows += [LinearConstraint(owned[k], 1, 1) for k, a in enumerate(self.axes) if a.values]
-        highs = np.array([axis.high for axis in self.axes])
+        highs = self.grid.high
         for columns, parts in self.sparse:
             scale = _SOLVER_SCALE / highs[columns].max()
             room = (basis - highs[:, None] * present)[columns] * scale
@@ -161,9 +162,10 @@ class Polytope:
 
     def _polished(self, setting: Floats) -> Floats:
         """Take the solver's tolerance out of a setting, by moving its free columns."""
-        low, high, scale = np.transpose([(a.low, a.high, a.scale) for a in self.axes])
-        setting = np.where(setting < low + 1e-9 * scale, low, setting)
-        setting = np.array([a.snap(setting[[k]])[0] for k, a in enumerate(self.axes)])
+        low, high = self.grid.low, self.grid.high
+        setting = self.grid.snap(
+            np.where(setting < low + 1e-9 * self.grid.scale, low, setting)[None]
+        )[0]
         free = [not (a.step or a.values) for a in self.axes] & (low < setting) & (setting < high)
         sums = self.matrix @ setting
         ends = np.where(np.abs(sums - self.low) < np.abs(sums - self.high), self.low, self.high)

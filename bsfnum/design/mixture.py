@@ -15,9 +15,9 @@ from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum._tables import as_names
 from bsfnum.bezier.smooth import REGION_POINTS
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.design.amounts import checked_amounts, fractions
+from bsfnum.design.amounts import checked_amounts, equal_parts, fractions
 from bsfnum.design.doses import MAX_UNITS, Doses, share
-from bsfnum.design.factor import SLACK, Axis, Factor, Where, as_real, tidy
+from bsfnum.design.factor import SLACK, Axis, Factor, Grid, Where, as_real, tidy
 from bsfnum.gp import Block, Kind
 from bsfnum.points import Points
 
@@ -179,6 +179,15 @@ class Mixture(Factor):
             int(min(count, self.size)), int(random.integers(2**62))
         )
         return np.asarray(tidy(amounts, self.total).clip(*np.transpose(self.bounds)))
+
+    def landmarks(self, settings: Floats, random: np.random.Generator) -> Floats:
+        grid, rows = Grid(self.axes), np.arange(len(settings))
+        allowed = np.tile(1.0 * (grid.low > 0) + (grid.high > 0), (len(rows), 1))
+        amounts = grid.snap(self.total * equal_parts(allowed, random, self.max_parts))
+        # One part makes up for the bounds and steps. The design drops the row if it cannot.
+        giver = ((amounts > 0) * (grid.low < grid.high) * random.random(amounts.shape)).argmax(1)
+        amounts[rows, giver] += self.total - amounts.sum(axis=1)
+        return amounts
 
     def checked(self, settings: Floats, where: Where) -> Floats:
         return checked_amounts(settings, self.total, where)

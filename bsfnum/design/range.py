@@ -9,7 +9,7 @@ import numpy as np
 from bsfnum._inputs import as_positive, require_type
 from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import agree, as_names
-from bsfnum.design.factor import Axis, Factor, Where, as_real
+from bsfnum.design.factor import Axis, Factor, Grid, Where, as_real
 from bsfnum.gp import Block, Kind
 
 _MAX_STEPS = 10**9
@@ -80,12 +80,15 @@ class Range(Factor):
         axis, shares = self.axes[0], (random.permutation(count) + random.random(count)) / count
         low, high = self._scaled(np.array([self.low, self.high]))
         values = low + shares * (high - low)
-        values = axis.snap(np.exp(values) if self.log else values)
+        values = self._snapped(np.exp(values) if self.log else values)
         if self.step is not None:  # some fell on the same step, and others take their places
             doses = random.choice(axis.steps + 1, min(count, axis.steps + 1), replace=False)
-            values = np.append(values, axis.snap(self.low + self.step * doses))
+            values = np.append(values, self._snapped(self.low + self.step * doses))
             values = values[np.sort(np.unique(values, return_index=True)[1])][:count]
         return np.asarray(values[:, None])
+
+    def _snapped(self, values: Floats) -> Floats:
+        return Grid(self.axes).snap(values[:, None])[:, 0]
 
     def _scaled(self, values: Floats) -> Floats:
         return np.log(values) if self.log else values
@@ -107,7 +110,7 @@ class Range(Factor):
 
     def holding(self, values: Mapping[str, Any]) -> "Range":
         value = as_real(values[self.name], repr(self.name))
-        if not agree(value, allowed := self.axes[0].snap(np.array([value]))[0]):
+        if not agree(value, allowed := self._snapped(np.array([value]))[0]):
             raise ValueError(f"{self!r:.200} does not allow {value:.9g}; the nearest is {allowed}")
         return Range(self.name, values=[allowed], log=self.log)
 

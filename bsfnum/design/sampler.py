@@ -9,7 +9,7 @@ import numpy as np
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.design.factor import Factor
 from bsfnum.design.limits import Limit, Polytope
-from bsfnum.design.walk import walk
+from bsfnum.design.moves import Moves
 
 _RAREST = 20  # draws for each one that keeps the limits, beyond which a walk is quicker
 _TRIAL, _CORNERS = 512, 12
@@ -64,6 +64,11 @@ class Sampler:
         directions = np.random.default_rng(0).normal(size=(_CORNERS, len(scales))) / scales
         return np.vstack([self._hits, first, *map(self.polytope.solve, directions)])
 
+    @cached_property
+    def _moves(self) -> Moves:
+        assert self.polytope is not None
+        return Moves(self.polytope)
+
     def _unlimited(self, count: int, random: np.random.Generator) -> Floats:
         return _crossed([factor.draw(count, random) for factor in self._bound], count, random)
 
@@ -73,7 +78,7 @@ class Sampler:
         kept = drawn[polytope.keeps(drawn)]
         if len(drawn) == tries and len(kept) < count:  # they are not all that there are
             starts = np.resize(np.vstack([kept, self._starts]), (count, drawn.shape[1]))
-            kept = np.vstack([kept, walk(polytope, starts, random), self._starts])
+            kept = np.vstack([kept, self._moves.walk(starts, random), self._starts])
         return kept[first_of_each(kept)[:count]]
 
     def draw(self, count: int, random: np.random.Generator) -> Floats:
