@@ -13,11 +13,9 @@ from bsfnum._inputs import require_memory
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.gp.layout import Kind, Layout, Sites, chunks
 from bsfnum.gp.noise import NoiseShape
-from bsfnum.gp.outliers import SUSPECT, slipped
+from bsfnum.gp.outliers import UNUSUAL, slip_misses
 from bsfnum.gp.process import Hyperparameters, Observations, Process
 from bsfnum.gp.warps import Warp, centre_and_spread
-
-_SMEAR = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +58,6 @@ class ModelAverage:
 
     def predict(self, sites: Sites) -> Floats:
         """Give the response's posterior median, which without a warp is its mean."""
-        if _SMEAR and self.warp.knee:
-            m, v = self.moments(sites)
-            return self.warp.inverse(m) * np.exp(
-                self.warp.spread**2 * (self.noise(sites) + (_SMEAR - 1) * v) / 2
-            )
         return self.warp.inverse(self.shares @ [each.mean(sites) for each in self.processes])
 
     def std(self, sites: Sites, noise: bool = False) -> Floats:
@@ -128,8 +121,8 @@ class ModelAverage:
         means, variances = self._moments(self.pilots, sites)
         # The screening takes the noise to be even, so a noisy corner is no excuse.
         noise = self._noise(self.pilots) * np.minimum(self.shape(sites), self._ratios.mean())
-        reach = SUSPECT * np.sqrt(variances + noise)
-        misses = np.abs(slipped(values, self.warp) - means[:, None]).min(axis=1)
+        reach = UNUSUAL * np.sqrt(variances + noise)
+        misses = slip_misses(values, self.warp, means).min(axis=1)
         settled = (variances < noise) & (len(self.data.values) == len(self.pilots[0].errors))
         narrow = (misses > 2 * reach) & (reach < 0.1)
         return np.asarray((np.abs(self.warp(values) - means) < 0.8 * reach) & (settled | narrow))

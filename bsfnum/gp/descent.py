@@ -12,15 +12,17 @@ from bsfnum.gp.layout import Frame, Kind
 from bsfnum.gp.priors import LENGTHS, USUAL_LENGTH, Radial
 from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observations
 
-_LENGTH_SD, _FACTOR_SD, _PART_SD, _SHEAR_SD = 1.5, 1.2, 0.5, 0.2
-_NOISE_STEP = 3  # the log noise ratio is searched in these units, as it matters less than a length
+# Deviations of the priors on the metric. A factor or part that does not matter needs a stretch of
+# several units to be switched off.
+_LENGTH_SD, _STRETCH_SD, _SHEAR_SD = 2.0, 1.2, 0.5
+_ROWS_A_SHEAR = 3  # with fewer rows for each pair of columns, shears only fit the noise
 # The loss is flat below the least noise that the data can show. This slope, for each factor of e,
 # prefers the top of that range to a claim of no noise at all.
 _NOISE_LEAN = 0.5
-_STEPS, _LONGEST, _ENOUGH = 20, 4.0, 0.3  # of a descent; the last is the least gain worth a step
-_ROWS_A_SHEAR = 3
-_OCCAM = 1.0
-_LAPLACE = True
+# The loss has a basin for each story: short or long, and exact or noisy.
+_START_LENGTHS, _START_NOISES = (0.25, 1.5), (1e-6, 0.03)
+_LONGEST = 4.0  # step: a bare Newton step overshoots far into the loss's flat outskirts
+_STEPS, _ENOUGH = 20, 0.3  # these save time; the second is the least gain worth a step
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +51,10 @@ class Search:
         owners, blocks = self.frame.owners, self.frame.layout.blocks
         effects = [np.full((len(owners), 1), -1.0)]
         if len(factors := np.unique(owners)) > 1:
-            effects.append(_FACTOR_SD * (owners[:, None] == factors))
+            effects.append(_STRETCH_SD * (owners[:, None] == factors))
         if self.shaped:
             parts = [blocks[k].kind is Kind.SHARES and blocks[k].width > 2 for k in owners]
-            effects.append(_PART_SD * np.eye(len(owners))[:, parts])
+            effects.append(_STRETCH_SD * np.eye(len(owners))[:, parts])
         return np.hstack(effects)
 
     @cached_property
@@ -67,17 +69,14 @@ class Search:
         return 1 + self.stretches.shape[1] + len(self.shears[0])
 
     def start(self) -> "Trial":
-        """Give the best of a coarse grid, since the loss may have a basin for each story."""
+        """Give the best of a coarse grid."""
         starts = []
         for length in _START_LENGTHS:
             covariance = Radial.of_length(self.frame, length).between(*[self.data.sites] * 2)
             for noise in _START_NOISES:
                 loss = Factored(covariance.copy(), noise, self.data).loss
-                starts.append((loss, math.log(noise) / _NOISE_STEP, math.log(length)))
+                starts.append((loss, math.log(noise), math.log(length)))
         return Trial(self, Profile.MATERN52, np.append(min(starts)[1:], np.zeros(self.size - 2)))
-
-
-_START_LENGTHS, _START_NOISES = (0.25, 0.8, 2.5), (1e-7, 1e-2, 0.3)
 
 
 class Trial:
@@ -97,7 +96,7 @@ class Trial:
         metric[search.shears] = _SHEAR_SD * vector[count:]
         metric *= scales[:width, None]
         self.prior = Radial(profile, frame, metric, frame.gaps * scales[width:] ** 2)
-        self.noise = math.exp(_NOISE_STEP * vector[0])
+        self.noise = math.exp(vector[0])
         self._moved, self._slopes = search.rows @ metric, np.empty((len(search.rows),) * 2)
         moved = np.hstack([self._moved, search.codes])
         covariance = correlate(profile, moved, moved, self._slopes, self.prior.gaps)
@@ -119,8 +118,8 @@ class Trial:
         if len(self.vector) > 2:
             spectrum = np.linalg.eigvalsh(self.derivatives[1][2:, 2:]).clip(min=1)
             tuned, occam = float((1 - 1 / spectrum).sum()), float(np.log(spectrum).sum()) / 2
-        cost = self.cost + _OCCAM * (occam if _LAPLACE else tuned)
-        return Hyperparameters(self.prior, self.noise, self.fit.loss + cost, 2 + tuned, cost)
+        cost = self.cost + occam
+        return Hyperparameters(self.prior, self.noise, self.fit.loss + cost, 2 + tuned)
 
     @cached_property
     def derivatives(self) -> tuple[Floats, Floats]:
@@ -129,21 +128,21 @@ class Trial:
         They are tr((P - a aᵀ / s) dA) / 2 and (dA a)ᵀ P (dA a) / 2s, for a = Py and the scale s.
         """
         fit, data, size = self.fit, self.search.data, len(self.vector)
-        precision, noises = data.freedom / fit.squares, _NOISE_STEP * self.noise / data.weights
+        precision, noises = data.freedom / fit.squares, self.noise / data.weights
         traces, changes = np.empty(size), np.empty((len(noises), size))
-        traces[0] = noises @ fit.precision.diagonal() + _NOISE_STEP * data.repeats.sum()
+        traces[0] = noises @ fit.precision.diagonal() + data.repeats.sum()
         traces[1:] = self._by_metric(fit.precision * self._slopes).sum(axis=0)
         changes[:, 0], changes[:, 1:] = noises * fit.dual, self._by_metric(self._slopes * fit.dual)
         along, curvature = fit.dual @ changes, changes.T @ (fit.precision @ changes)
         # The replicates' scatter is one more residual, which only the noise changes.
-        along[0] += _NOISE_STEP * fit.scatter
-        curvature[0, 0] += _NOISE_STEP**2 * fit.scatter
+        along[0] += fit.scatter
+        curvature[0, 0] += fit.scatter
         gradient = (traces - precision * along) / 2
-        gradient[0] -= _NOISE_LEAN * _NOISE_STEP
+        gradient[0] -= _NOISE_LEAN
         gradient[1] += self._deviate / _LENGTH_SD
         gradient[2:] += self.vector[2:]
         information = precision / 2 * (curvature - along[:, None] * along / fit.squares)
-        information.flat[:: size + 1] += [0.01, _LENGTH_SD**-2] + [1] * (size - 2)
+        information.flat[:: size + 1] += [1e-3, _LENGTH_SD**-2] + [1] * (size - 2)
         return gradient, information
 
     @cached_property
@@ -173,9 +172,9 @@ def descend(trial: Trial) -> Trial:
     """Take damped Newton steps: a few do, where L-BFGS needs 20."""
     search, profile, size = trial.search, trial.profile, len(trial.vector)
     low, high = np.full(size, -8.0), np.full(size, 8.0)
-    low[0], high[0] = np.divide(LOG_NOISES, _NOISE_STEP)
+    low[0], high[0] = LOG_NOISES
     while trial.loss == math.inf:
-        trial = Trial(search, profile, trial.vector + np.eye(size)[0])
+        trial = Trial(search, profile, trial.vector + 3 * np.eye(size)[0])
     for _ in range(_STEPS):
         gradient, information = trial.derivatives
         free = np.where(gradient > 0, trial.vector > low, trial.vector < high)

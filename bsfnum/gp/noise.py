@@ -1,12 +1,12 @@
 """Noise that changes over the design.
 
-Its log variance is a sum of terms, each a quadratic in one column or in the predicted value, or a
-level for each common option of a label. A score test picks a term, Fisher scoring on the restricted
-likelihood fits it, and it stays if its evidence outweighs the number of terms on offer.
+Its log variance is a bent line in one column or in the predicted value, or has a level for each
+common option of one label. A score test picks the term, Fisher scoring on the restricted likelihood
+fits it, and it stays if its evidence outweighs the number of terms on offer.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,100 +18,86 @@ from bsfnum.gp.process import Factored, Observations, Process
 
 Term = Callable[[Sites], Floats]  # gives (rows, features), scaled for standard normal coefficients
 
-_SLOPE_SD, _BEND_SD, _OPTION_SD = 3.0, 1.2, 1.5  # of the priors on the log variance
+# Deviations of the log variance. A slope may change the noise a hundredfold across the data. A bend
+# or an option counts for less, as fewer rows bear on each.
+_SLOPE_SD, _DETAIL_SD = 3.0, 1.2
 _COMMON = 5  # rows, which an option needs to have a noise of its own
-_MARGIN = 2.0
-_MOST_TERMS = 2
-_SCORE = 3.0
+_WORTH_FITTING = 3.0  # the gain that a score test must promise; it spares most fits the descent
 
 
 @dataclass(frozen=True)
 class NoiseShape:
-    """Gives the noise variance at some sites, relative to the typical one."""
+    """Gives the noise variance at some sites, up to a constant factor."""
 
-    terms: Sequence[Term]
+    term: Term | None
     coefficients: Floats
-    limits: tuple[float, float] = (0.0, 0.0)  # of the log ratio, as far as the data shows
 
     def __call__(self, sites: Sites) -> Floats:
-        if not self.terms:
+        if self.term is None:
             return np.ones(sites.shape[0])
-        return np.exp((_features(self.terms, sites) @ self.coefficients).clip(*self.limits))
+        return np.exp(self.term(sites) @ self.coefficients)
 
 
-EVEN = NoiseShape((), np.empty(0))
+EVEN = NoiseShape(None, np.empty(0))
 
 
 def fit_noise(layout: Layout, process: Process, data: Observations) -> NoiseShape:
     """Find how the noise about a process varies. `data` is what it was conditioned on."""
-    offered = _terms(layout, process, data)
-    if not offered:
+    if not (offered := _terms(layout, process, data)):
         return EVEN
-    columns = [term(data.sites) for term in offered]
+    ones, start = np.ones((len(data.values), 1)), math.log(process.noise)
+    features = np.hstack([ones, *(columns for _, columns in offered)])
+    gradient, information = _derivatives(process.fit, start * ones[:, 0], data, features)
+    gradient[0], gains, end = 0, [], 1
+    for _, columns in offered:
+        at = np.append(0, np.arange(end, end := end + columns.shape[1]))
+        gains.append(gradient[at] @ np.linalg.solve(information[at][:, at], gradient[at]) / 2)
+    if max(gains) < _WORTH_FITTING:
+        return EVEN
+    term, columns = offered[int(np.argmax(gains))]
     covariance = process.prior.between(data.sites, data.sites)
-    features, vector = np.ones((len(covariance), 1)), np.array([math.log(process.noise)])
-    chosen: list[Term] = []
-    best, fit = process.fit.loss, process.fit
-    while len(chosen) < _MOST_TERMS:
-        gradient, information = _derivatives(
-            fit, features @ vector, data, np.hstack([features, *columns])
-        )
-        own, ends = np.arange(len(vector)), len(vector) + np.cumsum([c.shape[1] for c in columns])
-        gradient[own] = 0
-        gains = []
-        for end, column in zip(ends, columns, strict=True):
-            at = np.append(own, np.arange(end - column.shape[1], end))
-            gains.append(gradient[at] @ np.linalg.solve(information[np.ix_(at, at)], gradient[at]))
-        pick, price = int(np.argmax(gains)), math.log(len(offered))
-        if gains[pick] / 2 < _SCORE:
-            break
-        wider = np.hstack([features, columns[pick]])
-        start = np.append(vector, np.zeros(columns[pick].shape[1]))
-        loss, found, fit = _descend(covariance, data, wider, start)
-        if loss > best - price - _MARGIN:
-            break
-        chosen.append(offered[pick])
-        best, features, vector = loss, wider, found
-    logs = features[:, 1:] @ vector[1:]
-    return NoiseShape(chosen, vector[1:], (logs.min(), logs.max())) if chosen else EVEN
+    loss, coefficients = _descend(covariance, data, np.hstack([ones, columns]), start)
+    proven = loss + math.log(len(offered)) + _WORTH_FITTING < process.fit.loss
+    return NoiseShape(term, coefficients) if proven else EVEN
 
 
-def _terms(layout: Layout, process: Process, data: Observations) -> list[Term]:
-    terms: list[Term] = []
-    sources: list[Callable[[Sites], Floats]] = [process.mean]
-    if layout.edges is None:
-        for column, is_label in enumerate(layout.columns(Kind.LABEL)):
-            if not is_label:
-                sources.append(partial(np.take, indices=column, axis=1))
-                continue
-            codes, groups = np.unique(data.sites[:, column], return_inverse=True)
-            common = codes[np.bincount(groups, 1 + data.repeats) >= _COMMON]
-            if len(common) and len(codes) > 1:
-                terms.append(partial(_levels, column, common))
-    for source in sources:
-        seen = source(data.sites)
+def _terms(layout: Layout, process: Process, data: Observations) -> list[tuple[Term, Floats]]:
+    """Give each term on offer, and its features at the data."""
+    # A fitted value leans towards its own residual, so its term is fitted to those left out.
+    sources: list[tuple[Term, Floats]] = [(process.mean, data.values - process.errors)]
+    offered: list[tuple[Term, Floats]] = []
+    for column, is_label in enumerate(layout.columns(Kind.LABEL) if layout.edges is None else []):
+        if not is_label:
+            sources.append((partial(np.take, indices=column, axis=1), data.sites[:, column]))
+            continue
+        codes, groups = np.unique(data.sites[:, column], return_inverse=True)
+        common = codes[np.bincount(groups, 1 + data.repeats) >= _COMMON]
+        if len(common) and len(codes) > 1:
+            offered.append((term := partial(_levels, column, common), term(data.sites)))
+    for source, seen in sources:
         if (low := seen.min()) < (high := seen.max()):
-            terms.append(partial(_quadratic, source, low, high))
-    return terms
+            line = partial(_bent_line, source, low, high)
+            offered.append((line, _bent_line(np.asarray, low, high, seen)))
+    return offered
 
 
 def _levels(column: int, codes: Floats, sites: Floats) -> Floats:
-    return np.asarray(_OPTION_SD * (sites[:, column, None] == codes))
+    return np.asarray(_DETAIL_SD * (sites[:, column, None] == codes))
 
 
-def _quadratic(source: Callable[[Sites], Floats], low: float, high: float, sites: Sites) -> Floats:
+def _bent_line(source: Term, low: float, high: float, sites: Sites) -> Floats:
+    """It is level beyond the data, where an exponential would soon be absurd."""
     t = (2 * (source(sites) - low) / (high - low) - 1).clip(-1, 1)
-    return np.column_stack([_SLOPE_SD * t, _BEND_SD * (1.5 * t**2 - 0.5)])
-
-
-def _features(terms: Sequence[Term], sites: Sites) -> Floats:
-    return np.hstack([term(sites) for term in terms])
+    return np.column_stack([_SLOPE_SD * t, _DETAIL_SD * (2 * np.abs(t) - 1)])
 
 
 def _derivatives(
     fit: Factored, logs: Floats, data: Observations, features: Floats
 ) -> tuple[Floats, Floats]:
-    """Give the likelihood's gradient by each feature, and the posterior's expected information."""
+    """Give the likelihood's gradient by each feature, and the posterior's expected information.
+
+    `logs` are the log noise ratios behind `fit`. The first feature is a constant, with a vague prior.
+    """
     noises = np.exp(logs) / data.weights
     shared = fit.precision * noises
     expected = shared.diagonal() + data.repeats
@@ -123,16 +109,19 @@ def _derivatives(
 
 
 def _descend(
-    covariance: Floats, data: Observations, features: Floats, vector: Floats
-) -> tuple[float, Floats, Factored]:
-    """Give the loss with the coefficients integrated out, their best values, and the fit there."""
+    covariance: Floats, data: Observations, features: Floats, start: float
+) -> tuple[float, Floats]:
+    """Give the loss with the term's coefficients integrated out, and their best values."""
 
     def attempt(vector: Floats) -> tuple[float, Factored]:
-        logs = (features @ vector).clip(-60, 60)
+        logs = features @ vector
         fit = Factored(covariance.copy(), 1.0, data.noisier(np.exp(logs)))
         return fit.loss + float(data.repeats @ logs + vector[1:] @ vector[1:]) / 2, fit
 
+    vector = np.append(start, np.zeros(features.shape[1] - 1))
     loss, fit = attempt(vector)
+    if loss == math.inf:
+        return loss, vector[1:]
     for _ in range(12):
         gradient, information = _derivatives(fit, features @ vector, data, features)
         gradient[1:] += vector[1:]
@@ -145,4 +134,4 @@ def _descend(
             (loss, fit), vector = moved, vector + share * step
         if gain < 0.1:
             break
-    return loss + float(np.linalg.slogdet(information[1:, 1:])[1]) / 2, vector, fit
+    return loss + float(np.linalg.slogdet(information[1:, 1:])[1]) / 2, vector[1:]

@@ -42,9 +42,6 @@ class Observations(NamedTuple):
 LOG_NOISES = math.log(1e-13), math.log(20)  # from below the jitter to nothing but noise
 
 
-_INFLATE, _LOO = 1, 0.5
-
-
 def jitter(rows: int) -> float:
     """Give the least noise ratio at which that many rows can be factored."""
     return 1e-14 * max(rows, 100)
@@ -104,7 +101,6 @@ class Hyperparameters:
     Attributes:
         loss: The negative log evidence for them.
         tuned: How many of its numbers were fitted to the data.
-        cost: What that freedom adds to a negative log likelihood.
         scale: The prior's variance, if the data cannot give it.
     """
 
@@ -112,7 +108,6 @@ class Hyperparameters:
     noise: float
     loss: float = 0.0
     tuned: float = 1.0
-    cost: float = 0.0
     scale: float | None = None
 
 
@@ -123,7 +118,6 @@ class Process:
         scale: What turns the prior's variances into the output's.
         errors: Each site's leave-one-out residual.
         error_variances: What the process expects of their squares.
-        loss: The mean of the likelihood's and the leave-one-out log loss, plus the cost of tuning.
     """
 
     def __init__(self, hyperparameters: Hyperparameters, data: Observations) -> None:
@@ -143,18 +137,9 @@ class Process:
         precisions = np.einsum("ij,ij->j", self._whiten, self._whiten)
         precisions = np.maximum(precisions - np.square(fit.ones @ self._whiten), 1e-300)
         self.errors = self._dual / precisions
-        size, repeats = len(precisions), float(data.repeats.sum())
-        squares = max(float(self.errors @ self._dual) + fit.scatter, 1e-300)
-        left_out = (size + repeats) * math.log(squares) + repeats * math.log(self.noise)
-        left_out = (left_out - np.log(precisions).sum()) / 2
-        self.loss = hyperparameters.cost + (1 - _LOO) * fit.loss + _LOO * left_out
         # Fitted numbers flatter the residuals, as fitted coefficients do in a regression.
-        self.scale = (
-            fit.squares
-            / data.freedom
-            * (1 + _INFLATE * hyperparameters.tuned / (size + repeats)) ** 2
-        )
-        self.scale = hyperparameters.scale or self.scale
+        flattery = (1 + hyperparameters.tuned / (data.freedom + 1)) ** 2
+        self.scale = hyperparameters.scale or fit.squares / data.freedom * flattery
         self.error_variances = self.scale / precisions
 
     def mean(self, sites: Sites) -> Floats:

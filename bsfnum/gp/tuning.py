@@ -10,44 +10,56 @@ from scipy.optimize import minimize_scalar
 from bsfnum._kernels.radial import Profile
 from bsfnum._kernels.runtime import Floats
 from bsfnum.gp.descent import Search, Trial, descend
-from bsfnum.gp.layout import Frame, Kind, Layout
-from bsfnum.gp.priors import Net, Polynomial, Prior
+from bsfnum.gp.layout import Kind, Layout
+from bsfnum.gp.priors import USUAL_NOISE, Net, Polynomial, Prior, usual_prior
 from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observations, Process
 
-_RIVAL_GAP = 5  # a profile is tried only if its neighbour in smoothness is this near the best
-_MOST_DEGREE = 8
-_POLYNOMIAL_CREDIT = 3.0  # or the several radial priors, each well tuned, would outvote a true one
-_HOPELESS = 8  # a prior whose loss is this far behind the best is not even conditioned
-_TEMPERATURE = 1.5  # above one, since none of the priors is the truth
-_LEAST_SHARE = 0.03
-_RQ = _M32 = _GAUSS = _ROOT = _SHAPE = _RIVAL = _ISO = True
+_RIVAL_GAP = 5  # to save time, a profile is tried only if its neighbour is this near the best
+_MOST_DEGREE = 6  # above it, the Gaussian profile does as well
+_POLYNOMIAL_CREDIT = 2.0  # or the several radial priors, each well tuned, would outvote a true one
+_TEMPERATURE = 2.0  # above one since no prior is the truth, which keeps intervals wide enough
+_LEAST_SHARE = 0.05  # beside the best prior's, for one to be worth its time in every prediction
 
 
-def first_trial(layout: Layout, data: Observations) -> Trial:
-    """Fit a Matérn-5/2 prior with a length for each factor."""
-    return descend(Search(layout.frame(data.sites), data).start())
+class Tuner:
+    """Fits the priors that suit a layout: one at once, and the others when they are wanted.
 
+    Attributes:
+        first: Matérn-5/2 with a length for each factor, or the best of a net's priors.
+    """
 
-def tune(layout: Layout, data: Observations, first: Trial | None = None) -> list[Hyperparameters]:
-    """Fit every prior that suits the layout, and put the best first."""
-    if layout.edges is not None:
-        nets = [Net(layout.edges, order, decay) for order in (1, 2, 3) for decay in (2, 20, 200)]
-        found = [_tune_noise(net, data) for net in nets]
-    else:
-        first = first or first_trial(layout, data)
-        found = [*_tune_radial(first), *_tune_polynomials(first.search.frame, data)]
-    return sorted(found, key=lambda each: each.loss)
+    def __init__(self, layout: Layout, data: Observations) -> None:
+        self._trial = None
+        if not (data.values.any() or data.scatter.any()):
+            # The more sites agree, the less room is left for the output to vary.
+            prior, scale = usual_prior(layout, data.sites), 1 / len(data.values)
+            self._found = [Hyperparameters(prior, USUAL_NOISE, scale=scale)]
+        elif layout.edges is not None:
+            nets = (
+                Net(layout.edges, order, decay) for order in (1, 2, 3) for decay in (2, 20, 200)
+            )
+            self._found = [_tune_noise(net, data) for net in nets]
+        else:
+            self._trial = descend(Search(layout.frame(data.sites), data).start())
+            self._found = [self._trial.hyperparameters]
+        self.first = min(self._found, key=lambda each: each.loss)
+
+    def all(self) -> list[Hyperparameters]:
+        """Give every prior, the best first."""
+        found = self._found
+        if self._trial is not None:
+            found = [*_tune_radial(self._trial), *_tune_polynomials(self._trial.search)]
+        return sorted(found, key=lambda each: each.loss)
 
 
 def weighed(
     found: Sequence[Hyperparameters], data: Observations, most: int
 ) -> tuple[list[Process], Floats]:
     """Keep the few priors that carry the weight, and give their shares. The best comes first."""
-    processes = [Process(each, data) for each in found if each.loss <= found[0].loss + _HOPELESS]
-    losses = np.array([process.loss for process in processes])
-    shares = np.exp((losses.min() - losses) / _TEMPERATURE)
-    kept = [k for k in np.argsort(-shares, kind="stable")[:most] if shares[k] > _LEAST_SHARE]
-    return [processes[k] for k in kept], shares[kept] / shares[kept].sum()
+    losses = np.array([each.loss for each in found[:most]])
+    shares = np.exp((losses[0] - losses) / _TEMPERATURE)
+    shares = shares[shares > _LEAST_SHARE]
+    return [Process(each, data) for each in found[: len(shares)]], shares / shares.sum()
 
 
 def _tune_noise(prior: Prior, data: Observations) -> Hyperparameters:
@@ -73,25 +85,25 @@ def _tune_radial(first: Trial) -> list[Hyperparameters]:
     def ranked() -> list[Trial]:
         return sorted(found, key=lambda each: each.loss)
 
-    if _GAUSS and attempt(first.varied(Profile.GAUSSIAN)).loss < first.loss + _RIVAL_GAP and _RQ:
+    if attempt(first.varied(Profile.GAUSSIAN)).loss < first.loss + _RIVAL_GAP:
         attempt(first.varied(Profile.RATIONAL_QUADRATIC))
-    if _M32 and first.loss < ranked()[0].loss + _RIVAL_GAP:
+    if first.loss < ranked()[0].loss + _RIVAL_GAP:
         attempt(first.varied(Profile.MATERN32))
     layout = search.frame.layout
-    if _ROOT and layout.columns(Kind.SHARES).any():
+    if layout.columns(Kind.SHARES).any():
         attempt(ranked()[0].varied(frame=layout.frame(search.data.sites, rooted=True)))
-    if _SHAPE and replace(search, shaped=True).size > search.size:
+    if replace(search, shaped=True).size > search.size:
         leader, rival = ranked()[:2]
         shaped = attempt(leader.varied(shaped=True))
-        if _RIVAL and shaped.hyperparameters.loss < leader.hyperparameters.loss:
+        if shaped.hyperparameters.loss < leader.hyperparameters.loss:
             vector = np.append(rival.vector, shaped.vector[search.size :])
             attempt(Trial(replace(rival.search, shaped=True), rival.profile, vector))
     return [each.hyperparameters for each in found]
 
 
-def _tune_polynomials(frame: Frame, data: Observations) -> Iterator[Hyperparameters]:
+def _tune_polynomials(search: Search) -> Iterator[Hyperparameters]:
     """Fit the noise under each low degree that the data could contradict."""
-    blocks = frame.layout.blocks
+    frame, data, blocks = search.frame, search.data, search.frame.layout.blocks
     mixtures = sum(blocks[owner].kind is Kind.SHARES for owner in set(frame.owners))
     options = sum(len(np.unique(data.sites[:, column])) - 1 for column in frame.labels)
     dimension, losses = max(1, len(frame.numbers) - mixtures + options), [math.inf, math.inf]
@@ -99,7 +111,7 @@ def _tune_polynomials(frame: Frame, data: Observations) -> Iterator[Hyperparamet
         if math.comb(dimension + degree, degree) + 3 > len(data.values):
             return
         found = _tune_noise(Polynomial(degree, frame), data)
-        yield replace(found, loss=found.loss - _POLYNOMIAL_CREDIT, cost=-_POLYNOMIAL_CREDIT)
+        yield replace(found, loss=found.loss - _POLYNOMIAL_CREDIT)
         losses.append(found.loss)
-        if degree > 3 and min(losses[-2:]) > min(losses):
+        if min(losses[-2:]) > min(losses):
             return

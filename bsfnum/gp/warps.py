@@ -9,6 +9,8 @@ from bsfnum._kernels.runtime import Floats
 
 _FAR = 1e6  # deviations from the centre, beyond which squares might overflow and nothing is learnt
 _MOST_EXPONENT = 700.0
+_OTHER_SIDE = 0.1  # of an amount's range: a warp would put a crease in a response that crosses zero
+_BULK = 0.85  # the share of values that must be skewed. A few large ones are a peak, which a warp flattens
 
 
 def rounded(values: Floats) -> Floats:
@@ -84,16 +86,22 @@ class Warp:
 
 
 def compressions(values: Floats, weights: Floats) -> list[Warp]:
-    """Give the warps worth a trial: none, unless they make the values themselves more normal."""
+    """Give the warps worth a trial: a knee at or below the smallest values, and one at the median.
+
+    They suit amounts, which lie on one side of zero but for noise, and are skewed away from it.
+    """
     sizes = np.sort(np.abs(values[values != 0]))
-    if len(sizes) < 4:
+    ordered = np.sort(values)
+    low, high = ordered[len(values) // 20], ordered[-1 - len(values) // 20]
+    if len(sizes) < 4 or min(-low, high) > _OTHER_SIDE * max(-low, high):
         return []
-    one_sign = len(sizes) == len(values) and (values.min() > 0 or values.max() < 0)
-    lowest = sizes[0] / 1e3 if one_sign else sizes[len(sizes) // 10]
-    knees = [max(each, sizes[-1] * 1e-100) for each in (lowest, sizes[len(sizes) // 2])]
-    plain = Warp.of(values, weights).log_slopes(values).sum()
-    warps = [Warp.of(values, weights, float(knee)) for knee in knees if knee > 0]
-    return [warp for warp in warps if warp.log_slopes(values).sum() > plain + _GATE]
+    one_sign = ordered[0] > 0 or ordered[-1] < 0
+    lowest = sizes[0] / 1e3 if one_sign else sizes[len(sizes) // 10]  # the first is a logarithm
+    knees = [float(max(each, sizes[-1] * 1e-100)) for each in (lowest, sizes[len(sizes) // 2])]
+    bulk = np.abs(values) <= sizes[int(_BULK * (len(sizes) - 1))]
 
+    def normality(knee: float | None) -> float:
+        return float(Warp.of(values[bulk], weights[bulk], knee).log_slopes(values[bulk]).sum())
 
-_GATE = 3.0
+    plain = normality(None) + 1
+    return [Warp.of(values, weights, knee) for knee in knees if knee and normality(knee) > plain]

@@ -1,0 +1,97 @@
+"""Weigh the warps and shapes of noise that might account for one output."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.gp.layout import Layout
+from bsfnum.gp.noise import EVEN, NoiseShape, fit_noise
+from bsfnum.gp.process import Hyperparameters, Observations, Process
+from bsfnum.gp.readings import FAINT, Readings
+from bsfnum.gp.tuning import Tuner, weighed
+from bsfnum.gp.warps import Warp, compressions
+
+TUNING_POINTS = 400  # bounds the cubic work of everything but the final conditioning
+_WARP_MARGIN = (
+    6.0  # of evidence: with less, a warp does more harm to large values than it does good
+)
+# A peak can pass for a patch of noise, but then it is predicted far worse. Noise that really is
+# uneven seldom raises the leave-one-out error by this factor.
+_MOST_WORSENING = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """Some readings under one warp and shape of noise.
+
+    One fitted prior is enough to choose between accounts, so the others wait until they are needed.
+
+    Attributes:
+        data: Every site, with even noise.
+        rows: The sites that tuning sees.
+    """
+
+    layout: Layout
+    warp: Warp
+    data: Observations
+    rows: Ints
+    shape: NoiseShape = EVEN
+
+    @cached_property
+    def few(self) -> Observations:
+        few = self.data.take(self.rows)
+        return few.noisier(self.shape(few.sites))
+
+    @cached_property
+    def tuner(self) -> Tuner:
+        return Tuner(self.layout, self.few)
+
+    @cached_property
+    def found(self) -> list[Hyperparameters]:
+        return self.tuner.all()
+
+    @cached_property
+    def average(self) -> tuple[list[Process], Floats]:
+        """The processes that carry the weight, and their shares. Large ones are kept to two."""
+        return weighed(self.found, self.few, 4 if len(self.data.values) <= TUNING_POINTS else 2)
+
+    def with_uneven_noise(self, thorough: bool) -> "Account":
+        """Let the noise vary, if the best prior, or unless `thorough` the first, shows that it does."""
+
+        def best(account: Account) -> Process:
+            return account.average[0][0] if thorough else Process(account.tuner.first, account.few)
+
+        if not self.data.values.any():
+            return self
+        shape = fit_noise(self.layout, even := best(self), self.few)
+        if shape is EVEN:
+            return self
+        uneven = replace(self, shape=shape)
+        before, after = (self.few.weights @ each.errors**2 for each in (even, best(uneven)))
+        return uneven if after < _MOST_WORSENING**2 * before else self
+
+
+def account_for(layout: Layout, readings: Readings) -> Account:
+    """Give the account with even noise, under the warp that the evidence favours."""
+    warp = Warp.of(readings.values, readings.weights)
+    data = readings.merged(warp)
+    # A faint row that happens to fit well would make the other rows look free of noise.
+    rows = np.flatnonzero(data.weights >= FAINT)
+    rows = rows if len(rows) > 1 else np.arange(len(data.values))
+    if len(rows) > TUNING_POINTS:
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:TUNING_POINTS])
+    plain = Account(layout, warp, data, rows)
+    if layout.edges is not None:  # a warped response would not be linear in the net's columns
+        return plain
+    firm = readings.counts > 0
+    values = readings.values[firm & np.isin(readings.groups, rows)]
+
+    def loss(account: Account) -> float:
+        slope = float(account.warp.log_slopes(values).mean())
+        margin = 0 if account is plain else _WARP_MARGIN
+        return account.tuner.first.loss - account.few.freedom * slope + margin
+
+    warps = compressions(readings.values[firm], readings.weights[firm])
+    return min([plain, *(Account(layout, w, readings.merged(w), rows) for w in warps)], key=loss)
