@@ -1,7 +1,8 @@
 """Compare campaigns with committee queries and with a Gaussian process, at equal budgets.
 
 All three start from the same 10 random points and go on in batches of 10. The rivals then continue,
-a quarter of the budget at a time, until they match the campaign or have spent three budgets.
+a quarter of the budget at a time, until they match the campaign or have spent two budgets.
+The headline is the held-out problems, on which no default was chosen.
 Needs the `sklearn` extra. Without --data, only the synthetic responses run.
 """
 
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from campaign_problems import SYNTHETIC, measured
+from campaign_problems import HELD_OUT, SYNTHETIC, measured
 from campaign_rivals import committee, gaussian_process
 from joblib import Parallel, delayed
 
@@ -53,7 +54,7 @@ def run_campaign(problem, seed):
 def run_rival(rival, problem, seed):
     """Yield the number of experiments and the test MSE, from the budget on."""
     task, pool, rows, values = begin(problem, seed)
-    while len(rows) < len(pool) and len(rows) <= 3 * problem.budget:
+    while len(rows) < len(pool) and len(rows) <= 2 * problem.budget:
         free = np.setdiff1d(np.arange(len(pool)), rows)
         n = BATCH if len(rows) < problem.budget else problem.budget // 4
         predict, picks = rival(pool[rows], values, pool[free], min(n, len(free)))
@@ -92,7 +93,7 @@ def warm_rounds():
         def ours(before=campaign, values=values):
             campaign = copy.copy(before)
             campaign.tell(rows[90:100], values[90:])
-            return campaign.model, campaign.ask(BATCH)
+            return campaign.ask(BATCH)
 
         theirs = partial(gaussian_process, rows[:100], values, rows[100:], BATCH)
         times = (f"{best_time(call, 1.0)[1] * 1e3:.1f}" for call in (ours, theirs))
@@ -107,7 +108,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    problems = SYNTHETIC + (measured(options.data) if options.data else [])
+    problems = HELD_OUT + SYNTHETIC + (measured(options.data) if options.data else [])
     problems = [problem for problem in problems if options.only in problem.name]
     seeds = range(FIRST_SEED, FIRST_SEED + options.seeds)
     results = Parallel(options.jobs)(delayed(compare)(problem, seeds) for problem in problems)
@@ -121,24 +122,11 @@ def main():
             "|", *(f"{cell} |" for cell in (*cells, *map("{:.2g}".format, ratios), *needs)), end=""
         )
         print(f" {coverage:.1%} |")
-    print(
-        "\n| Problems | ÷ committee | Target | ÷ GP | Target | Median ÷ GP |\n|---"
-        + "|--:" * 5
-        + "|"
-    )
-    for name, laboratory, targets in (
-        ("Synthetic and Pareto", False, (0.15, 0.7)),
-        ("Laboratory", True, (0.8, 1.0)),
-    ):
-        ratios = [
-            r[2] for p, r in zip(problems, results, strict=True) if p.laboratory == laboratory
-        ]
-        if ratios:
-            means = np.exp(np.log(ratios).mean(axis=0))
-            cells = (
-                f"{mean:.2g} | {target} |" for mean, target in zip(means, targets, strict=True)
-            )
-            print(f"| {name} |", *cells, f"{np.median(ratios, axis=0)[1]:.2g} |")
+    print("\n| Problems | ÷ committee | ÷ GP | Median ÷ GP |\n|---" + "|--:" * 3 + "|")
+    for group in dict.fromkeys(problem.group for problem in problems):
+        ratios = [r[2] for p, r in zip(problems, results, strict=True) if p.group == group]
+        figures = *np.exp(np.log(ratios).mean(axis=0)), np.median(ratios, axis=0)[1]
+        print(f"| {group} |", *(f"{figure:.2g} |" for figure in figures))
     if not options.only:
         coverages = [result[1] for result in results]
         print(f"\nCoverage: median {np.median(coverages):.1%}, least {min(coverages):.1%}")

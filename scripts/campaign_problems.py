@@ -1,7 +1,7 @@
 """The responses and catalogues that benchmark_campaigns.py learns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,7 @@ class Problem:
     dimension: int
     budget: int
     task: Callable[[int], Task]
-    laboratory: bool = False
+    group: str = "Synthetic and Pareto, tuned on"
 
 
 def synthetic(
@@ -51,7 +51,7 @@ def synthetic(
     return Problem(name, dimension, budget, task)
 
 
-def catalogue(name: str, budget: int, points: Array, values: Array, laboratory: bool) -> Problem:
+def catalogue(name: str, budget: int, points: Array, values: Array) -> Problem:
     """Each seed holds out 30% of the distinct points, and offers one row of each of the others."""
     points = points / points.sum(axis=1, keepdims=True)
     distinct = np.unique(points.round(9), axis=0, return_index=True)[1]
@@ -62,7 +62,7 @@ def catalogue(name: str, budget: int, points: Array, values: Array, laboratory: 
         truth = values[test]
         return Task(points[pool], lambda _, at: values[pool[at]], points[test], truth, truth)
 
-    return Problem(name, points.shape[1] - 1, budget, task, laboratory)
+    return Problem(name, points.shape[1] - 1, budget, task)
 
 
 def bump(t: Array, centre: list[float], width: float) -> Array:
@@ -97,6 +97,53 @@ SYNTHETIC = [
     ),
     synthetic("noisy kinks", 5, 100, lambda t: np.abs(t[0] - t[1]) + np.minimum(t[2], 0.2), 0.05),
 ]
+
+
+def franke(t: Array) -> Array:
+    x, y = 9 * t[0], 9 * t[1]
+    return (
+        0.75 * np.exp(-((x - 2) ** 2 + (y - 2) ** 2) / 4)
+        + 0.75 * np.exp(-((x + 1) ** 2) / 49 - (y + 1) / 10)
+        + 0.5 * np.exp(-((x - 7) ** 2 + (y - 3) ** 2) / 4)
+        - 0.2 * np.exp(-((x - 4) ** 2) - (y - 7) ** 2)
+    )
+
+
+def acidity(t: Array) -> Array:
+    """Give a titration curve: the pH of a blend of strong acid and strong base."""
+    return 7 - np.arcsinh((t[0] - 1.4 * t[1]) * 30) / np.log(10)
+
+
+def wilson(t: Array) -> Array:
+    """Give the excess Gibbs energy of a liquid mixture, with fixed made-up interactions."""
+    pairs = np.exp(np.random.default_rng(7).normal(-0.5, 0.8, (len(t), len(t))))
+    np.fill_diagonal(pairs, 1)
+    return -(t * np.log(pairs @ t)).sum(axis=0)
+
+
+def glass(t: Array) -> Array:
+    """Give the Fox glass transition of a blend, less a plasticiser's effect."""
+    return 1 / (t.T @ (1 / np.linspace(200, 420, len(t)))) - 60 * np.sqrt(t[1] * t[-1])
+
+
+# Choose no default by these, or they stop being a fair test.
+HELD_OUT = [
+    replace(problem, group="Held out")
+    for problem in (
+        synthetic("Forrester", 1, 20, lambda t: (6 * t[0] - 2) ** 2 * np.sin(12 * t[0] - 4), 0.05),
+        synthetic("titration", 1, 30, acidity),
+        synthetic("Franke", 2, 50, franke),
+        synthetic("noisy Franke", 2, 60, franke, 0.1),
+        synthetic("percolation", 2, 50, lambda t: (t[0] + t[1] / 3 - 0.35).clip(0) ** 1.6, 0.03),
+        synthetic("Wilson", 3, 50, wilson),
+        synthetic("ring", 3, 80, lambda t: np.cos(9 * np.hypot(t[0] - 0.3, t[1] - 0.2)), 0.15),
+        synthetic("shortest plank", 3, 70, lambda t: np.min(t[:3].T / [0.5, 0.3, 0.2], axis=1)),
+        synthetic("cure", 4, 60, lambda t: 1 - np.exp(-25 * t[0] * t[1] / (0.2 + t[2])), 0.1),
+        synthetic("glass", 5, 60, glass, 0.25),
+        synthetic("noisy Wilson", 6, 80, wilson, 0.05),
+        synthetic("three of ten", 9, 100, lambda t: np.tanh(9 * t[0] - 6 * t[1]) + 3 * t[2], 0.1),
+    )
+]
 _MIXTURES = {
     "thin_film": 30,
     "p3ht": 50,
@@ -109,8 +156,9 @@ _MIXTURES = {
 def measured(folder: Path) -> list[Problem]:
     """Read the group-lasso Pareto set and the five laboratory catalogues."""
     pareto = [np.loadtxt(folder / f"pareto/grouplasso_train_{part}.txt") for part in "wx"]
-    problems = [catalogue("group lasso", 50, *pareto, laboratory=False)]
+    problems = [catalogue("group lasso", 50, *pareto)]
     for name, budget in _MIXTURES.items():
         table = np.loadtxt(folder / f"mixtures/{name}.csv", delimiter=",")
-        problems.append(catalogue(name, budget, table[:, :-1], table[:, -1:], laboratory=True))
+        problem = catalogue(name, budget, table[:, :-1], table[:, -1:])
+        problems.append(replace(problem, group="Laboratory, tuned on"))
     return problems

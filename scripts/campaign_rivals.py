@@ -32,8 +32,12 @@ def committee(points: Array, values: Array, pool: Array, n: int) -> Round:
 
 
 def gaussian_process(points: Array, values: Array, pool: Array, n: int) -> Round:
-    """Fit Matérn-5/2 plus noise, and ask where the variance is largest, given the earlier picks."""
-    kernel = ConstantKernel(1.0, (1e-3, 1e5)) * Matern(0.5, (1e-2, 1e2), nu=2.5)
+    """Fit Matérn-5/2 with a length for each column, plus noise.
+
+    Ask where the variance is largest, given the earlier picks.
+    """
+    lengths = np.full(points.shape[1], 0.5)
+    kernel = ConstantKernel(1.0, (1e-3, 1e5)) * Matern(lengths, (1e-2, 1e2), nu=2.5)
     process = GaussianProcessRegressor(kernel + WhiteKernel(1e-2, (1e-10, 10)), normalize_y=True)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         process.fit(points, values)

@@ -84,8 +84,8 @@ def correlate(
     """
     out = np.empty((len(a), len(b)))
     slopes = np.empty((1, len(b))) if slopes is None else slopes
-    gaps = np.empty(0) if gaps is None else doubles(gaps)
-    _correlate(int(profile), doubles(a), doubles(b.T), gaps, out, slopes)
+    gaps = np.empty(0) if gaps is None else gaps.copy()
+    _correlate(int(profile), a.copy(), b.T.copy(), gaps, out, slopes)
     return out
 
 
@@ -100,7 +100,7 @@ def _sum_unlike(weights: Floats, codes: Floats, out: Floats) -> None:
 
 
 def sum_unlike(weights: Floats, codes: Floats) -> Floats:
-    """Give, for each row i and column of `codes`, the sum of weights[i, j] where j's code differs."""
+    """Give, for each row i and label, the sum of weights[i, j] over the j of another code."""
     out = np.zeros(codes.shape[::-1])
     _sum_unlike(doubles(weights.T), doubles(codes.T), out)
     return out.T

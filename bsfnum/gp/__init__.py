@@ -11,9 +11,13 @@
 | `prior` | | A covariance function of variance about one |
 | `noise` | | The ratio of the noise's variance to the prior's |
 | `scale` | | Turns the prior's variances into the output's |
+| `warp` | | Maps values to the standardised units in which a process works |
 | `loss` | | A negative log likelihood or posterior, less a constant |
 
-Data flows one way: layout → priors → process → tuning → average → fitting → planning.
+`fitting` runs one output through `readings` (copies and replicates), `account` (the choice among
+`warps` and shapes of `noise`), `outliers` and `tuning` (the `priors`, each fitted by `descent` and
+conditioned as a `process`), to an `average`. `planning` picks a batch by variance `reduction`,
+conditioning on `pending` points.
 """
 
 from bsfnum.gp.average import ModelAverage

@@ -14,12 +14,11 @@ from bsfnum.gp.tuning import Tuner, weighed
 from bsfnum.gp.warps import Warp, compressions
 
 TUNING_POINTS = 400  # bounds the cubic work of everything but the final conditioning
-_WARP_MARGIN = (
-    6.0  # of evidence: with less, a warp does more harm to large values than it does good
-)
+_WARP_MARGIN = 6.0  # of evidence: with less, a warp harms large values more than it helps
 # A peak can pass for a patch of noise, but then it is predicted far worse. Noise that really is
 # uneven seldom raises the leave-one-out error by this factor.
 _MOST_WORSENING = 1.5
+_PRECISE = 1e-3  # a noise ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +30,8 @@ class Account:
     Attributes:
         data: Every site, with even noise.
         rows: The sites that tuning sees.
+        price: What the warp adds to a loss, to compare it with one in the output's own units.
+        plain: The account with no warp, if this has one.
     """
 
     layout: Layout
@@ -38,6 +39,8 @@ class Account:
     data: Observations
     rows: Ints
     shape: NoiseShape = EVEN
+    price: float = 0.0
+    plain: "Account | None" = None
 
     @cached_property
     def few(self) -> Observations:
@@ -57,8 +60,17 @@ class Account:
         """The processes that carry the weight, and their shares. Large ones are kept to two."""
         return weighed(self.found, self.few, 4 if len(self.data.values) <= TUNING_POINTS else 2)
 
+    def confirmed(self) -> "Account":
+        """Drop the warp if the best prior does better without it, as an exact polynomial would.
+
+        Only on precise data is the best prior so far ahead of the first as to be worth the time.
+        """
+        if self.plain is None or self.plain.tuner.first.noise > _PRECISE:
+            return self
+        return min(self.plain, self, key=lambda each: each.found[0].loss + each.price)
+
     def with_uneven_noise(self, thorough: bool) -> "Account":
-        """Let the noise vary, if the best prior, or unless `thorough` the first, shows that it does."""
+        """Let the noise vary if the first prior, or with `thorough` the best, shows it to."""
 
         def best(account: Account) -> Process:
             return account.average[0][0] if thorough else Process(account.tuner.first, account.few)
@@ -88,10 +100,9 @@ def account_for(layout: Layout, readings: Readings) -> Account:
     firm = readings.counts > 0
     values = readings.values[firm & np.isin(readings.groups, rows)]
 
-    def loss(account: Account) -> float:
-        slope = float(account.warp.log_slopes(values).mean())
-        margin = 0 if account is plain else _WARP_MARGIN
-        return account.tuner.first.loss - account.few.freedom * slope + margin
-
-    warps = compressions(readings.values[firm], readings.weights[firm])
-    return min([plain, *(Account(layout, w, readings.merged(w), rows) for w in warps)], key=loss)
+    accounts = [plain]
+    for each in compressions(readings.values[firm], readings.weights[firm]):
+        slope = float((each.log_slopes(values) - warp.log_slopes(values)).mean())
+        price = _WARP_MARGIN - plain.few.freedom * slope
+        accounts.append(Account(layout, each, readings.merged(each), rows, EVEN, price, plain))
+    return min(accounts, key=lambda each: each.tuner.first.loss + each.price)

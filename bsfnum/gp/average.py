@@ -100,10 +100,13 @@ class ModelAverage:
         ).swapaxes(0, 1)
         mean = self.shares @ means
         variance = self.shares @ (variances + np.square(means - mean))
-        # However alike the options seen so far, the next may differ, the more so if they are few.
+        # A few options show poorly how much options differ. So at a new one the variance grows,
+        # about as Student's t does, and has a floor in case they were alike by chance.
+        extra = np.zeros(len(mean))
         for column, codes in self._options.items():
-            variance += ~np.isin(sites[:, column], codes) / len(codes) ** 2
-        return mean, variance
+            new = ~np.isin(sites[:, column], codes)
+            extra += new * (4 * variance + 2 / len(codes)) / len(codes)
+        return mean, variance + extra
 
     @cached_property
     def _options(self) -> dict[int, Floats]:
@@ -123,8 +126,9 @@ class ModelAverage:
         noise = self._noise(self.pilots) * np.minimum(self.shape(sites), self._ratios.mean())
         reach = UNUSUAL * np.sqrt(variances + noise)
         misses = slip_misses(values, self.warp, means).min(axis=1)
-        settled = (variances < noise) & (len(self.data.values) == len(self.pilots[0].errors))
-        narrow = (misses > 2 * reach) & (reach < 0.1)
+        # Pilots that saw only some of the sites may take for noise what the others resolve.
+        no_slip, whole = misses > 2 * reach, len(self.data.values) == len(self.pilots[0].errors)
+        settled, narrow = (variances < noise) & (whole | no_slip), no_slip & (reach < 0.1)
         return np.asarray((np.abs(self.warp(values) - means) < 0.8 * reach) & (settled | narrow))
 
     @cached_property
@@ -155,7 +159,7 @@ class ModelAverage:
         """Each site's squared leave-one-out residual, relative to what was expected of it."""
         expected = self.shares @ np.array([process.error_variances for process in self.processes])
         surprises: Floats = self._errors**2 / expected
-        surprises[self.doubted] = _DOUBT * surprises.sum()  # its neighbours will settle the matter
+        surprises[self.doubted] = surprises.sum()  # its neighbours will settle the matter
         return surprises
 
     @cached_property
@@ -174,6 +178,3 @@ class ModelAverage:
                 mixed = np.where(self.layout.owners == block, sites[rows[1]], sites[rows[0]])
                 changes[block] = np.square(mean(mixed) - base).mean()
         return changes / changes.sum() if changes.any() else np.full(count, 1 / count)
-
-
-_DOUBT = 1.0

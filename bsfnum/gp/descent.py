@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from bsfnum._kernels.radial import Profile, correlate, sum_unlike
-from bsfnum._kernels.runtime import Floats
+from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.gp.layout import Frame, Kind
-from bsfnum.gp.priors import LENGTHS, USUAL_LENGTH, Radial
+from bsfnum.gp.priors import USUAL_LENGTH, Radial
 from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observations
 
 # Deviations of the priors on the metric. A factor or part that does not matter needs a stretch of
@@ -23,6 +23,14 @@ _NOISE_LEAN = 0.5
 _START_LENGTHS, _START_NOISES = (0.25, 1.5), (1e-6, 0.03)
 _LONGEST = 4.0  # step: a bare Newton step overshoots far into the loss's flat outskirts
 _STEPS, _ENOUGH = 20, 0.3  # these save time; the second is the least gain worth a step
+# For each profile, the length that does the work of a Matérn-5/2 length of one, so that a
+# descent can start where another profile's ended.
+_LENGTHS = {
+    Profile.GAUSSIAN: 0.5,
+    Profile.RATIONAL_QUADRATIC: 0.6,
+    Profile.MATERN52: 1.0,
+    Profile.MATERN32: 1.6,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +66,7 @@ class Search:
         return np.hstack(effects)
 
     @cached_property
-    def shears(self) -> tuple[np.ndarray, ...]:
+    def shears(self) -> tuple[Ints, ...]:
         """The entries of the metric that are free, off its diagonal."""
         width = len(self.frame.numbers)
         enough = _ROWS_A_SHEAR * math.comb(width, 2) <= len(self.data.values)
@@ -66,7 +74,7 @@ class Search:
 
     @property
     def size(self) -> int:
-        return 1 + self.stretches.shape[1] + len(self.shears[0])
+        return 1 + len(self.stretches.T) + len(self.shears[0])
 
     def start(self) -> "Trial":
         """Give the best of a coarse grid."""
@@ -90,7 +98,7 @@ class Trial:
     def __init__(self, search: Search, profile: Profile, vector: Floats) -> None:
         self.search, self.profile, self.vector = search, profile, vector
         frame, count = search.frame, 1 + search.stretches.shape[1]
-        scales = np.exp(search.stretches @ vector[1:count]) / LENGTHS[profile]
+        scales = np.exp(search.stretches @ vector[1:count]) / _LENGTHS[profile]
         self._scales, width = scales, len(frame.numbers)
         metric = np.eye(width)
         metric[search.shears] = _SHEAR_SD * vector[count:]
@@ -147,7 +155,7 @@ class Trial:
 
     @cached_property
     def _pairs(self) -> tuple[Floats, Floats, Floats]:
-        """Columns f and g such that each entry of the metric changes q by Δf Δg, and their stack."""
+        """Columns f and g such that each entry of the metric changes q by Δf Δg, and a stack."""
         (down, across), rows = self.search.shears, self.search.rows
         left, right = rows, 2 * self._moved @ self.prior.metric.T
         if len(down):

@@ -8,7 +8,7 @@ from bsfnum.gp.average import ModelAverage
 from bsfnum.gp.layout import Layout, Sites
 from bsfnum.gp.outliers import find_outliers
 from bsfnum.gp.priors import Polynomial
-from bsfnum.gp.readings import read
+from bsfnum.gp.readings import FAINT, read
 from bsfnum.gp.warps import centre_and_spread
 
 MAX_POINTS = 10_000
@@ -34,14 +34,18 @@ def fit_output(
             break
         outliers, readings = np.union1d(outliers, found), readings.amended(found, meant)
         account = account_for(layout, readings)
-    account = account.with_uneven_noise(thorough=True)
+    account = account.confirmed()
+    # A warp often leaves the noise plainly uneven, so look before tuning in full, to do that once.
+    account = account.with_uneven_noise(thorough=account.plain is None)
+    pilots, shares = account.average
     return ModelAverage(
         layout,
         *centre_and_spread(readings.values, readings.weights),
-        account.warp,
+        account.warp.trusted(account.data.values[account.data.weights >= FAINT], pilots[0].errors),
         account.shape,
         account.data,
-        *account.average,
+        pilots,
+        shares,
         guide=next(each for each in account.found if not isinstance(each.prior, Polynomial)),
         outliers=np.flatnonzero(np.isin(owners, outliers)),
         doubted=readings.groups[outliers[readings.counts[outliers] == 0]],

@@ -13,7 +13,7 @@ from bsfnum._kernels.runtime import Floats, Ints
 
 Sites = Any  # (rows, columns) floats, or a sparse array where the layout has edges
 
-_ROOT_OFFSET = 0.02
+_ROOT_OFFSET = 0.02  # keeps the slope finite at zero, or no smooth response would suit the roots
 
 
 class Kind(enum.Enum):
@@ -114,7 +114,8 @@ class Frame:
 
     def __call__(self, sites: Floats) -> Floats:
         """Give the (rows, numbers) coordinates."""
-        return (_rooted(sites[:, self.numbers], self.rooted) - self.centre) / self.scales
+        rows = sites if len(self.numbers) == sites.shape[1] else sites[:, self.numbers]
+        return (_rooted(rows, self.rooted) - self.centre) / self.scales
 
 
 def _rooted(rows: Floats, columns: NDArray[np.bool_]) -> Floats:

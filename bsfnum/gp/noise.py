@@ -20,7 +20,7 @@ Term = Callable[[Sites], Floats]  # gives (rows, features), scaled for standard 
 
 # Deviations of the log variance. A slope may change the noise a hundredfold across the data. A bend
 # or an option counts for less, as fewer rows bear on each.
-_SLOPE_SD, _DETAIL_SD = 3.0, 1.2
+_SLOPE_SD, _DETAIL_SD = 3.0, 0.7
 _COMMON = 5  # rows, which an option needs to have a noise of its own
 _WORTH_FITTING = 3.0  # the gain that a score test must promise; it spares most fits the descent
 
@@ -96,7 +96,7 @@ def _derivatives(
 ) -> tuple[Floats, Floats]:
     """Give the likelihood's gradient by each feature, and the posterior's expected information.
 
-    `logs` are the log noise ratios behind `fit`. The first feature is a constant, with a vague prior.
+    `logs` are the log noise ratios behind `fit`. The first feature is a constant of vague prior.
     """
     noises = np.exp(logs) / data.weights
     shared = fit.precision * noises

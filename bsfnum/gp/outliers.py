@@ -1,8 +1,8 @@
 """Tell a mistyped value from a real feature of the response.
 
-Readings that the others contradict are *suspects*. The priors are tuned again without them, and each
-is then judged against what the rest predict. It is an outlier if it is far from that prediction, no
-neighbour strays the same way, and it is either a *slip* (of the decimal point or the sign) or gross.
+Readings that the others contradict are *suspects*. The prior is tuned again without them, and each
+is judged against what the rest predict. It is an outlier if it is far from that prediction, no
+neighbour strays the same way, and it is gross or a *slip* of the decimal point or the sign.
 Both steps work on patches of nearby readings, so their time is linear in the rows.
 """
 
@@ -137,6 +137,9 @@ def _judge(
         _mended(readings.values[rows[held]], warp, means, deviations),
     )
     plain = ~np.isnan(meant) & (np.abs(warp(np.zeros(1)) - means) > _PLAIN * deviations)
+    # A plain slip vouches for no neighbour, but a result that was repeated is no plain slip.
+    groups = readings.groups[rows[held]]
+    plain &= np.bincount(groups)[groups] == 1
     strays, expected = np.empty((2, len(rows)))
     strays[~held], strays[held] = process.errors, np.where(plain, 0, errors)
     expected[~held], expected[held] = np.sqrt(process.error_variances), deviations
@@ -150,6 +153,8 @@ def _judge(
     far = others.freedom * np.log1p(scores**2 / others.freedom) > _GUILTY**2
     # Where the others never varied, nothing says how far is gross.
     gross = _is_gross(errors, scores, _GROSS) & (tuned.scale is None)
+    # Nor is it gross for a peak that the others already show to be higher than they suggest.
+    gross &= (np.abs(means) < 2) | (3 * means * errors < errors**2)
     guilty = far & ~supported & (plain if strict else gross | ~np.isnan(meant))
     return rows[held][guilty], meant[guilty]
 
@@ -178,4 +183,4 @@ def _mended(values: Floats, warp: Warp, means: Floats, deviations: Floats) -> Fl
 
 
 def _is_gross(errors: Floats, scores: Floats, limit: float) -> NDArray[np.bool_]:
-    return np.abs(scores) * np.cbrt(np.abs(errors)) > np.cbrt(limit)
+    return np.asarray(np.abs(scores) * np.cbrt(np.abs(errors)) > np.cbrt(limit))

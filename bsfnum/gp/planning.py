@@ -4,7 +4,6 @@ The mean variance is weighted towards where the model has been wrong by more tha
 draws observations to peaks and kinks.
 """
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,26 +11,24 @@ import scipy.linalg
 from scipy.linalg import blas
 
 from bsfnum._inputs import require_memory
-from bsfnum._kernels.radial import Profile
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.gp.average import ModelAverage
 from bsfnum.gp.layout import Layout, Sites
 from bsfnum.gp.pending import Pending
 from bsfnum.gp.priors import (
-    LENGTHS,
     MEAN_VARIANCE,
     USUAL_NOISE,
     Prior,
-    Radial,
     squared_distances,
     usual_prior,
 )
 from bsfnum.gp.reduction import reduce_variance
 
-_FORCE = True
-_MOST_OUTPUTS = 4  # the hardest ones steer the batch
+_MOST_OUTPUTS = 4  # the hardest ones steer the batch, which bounds its time and memory
+# Below this range the subtractions lose every digit. Above it, picks would huddle where the prior
+# is least sure, and trust a fit that is mostly noise.
 _NOISE_RANGE = 1e-9, 1e-2
-_CALM_WEIGHT = 0.2  # of a place with no surprise, where the mean surprise adds one
+_CALM_WEIGHT = 0.2  # of a place with no surprise, where the mean surprise adds one: none is ignored
 
 
 def shortlist_size(n: int) -> int:
@@ -141,14 +138,6 @@ class _Shortlist:
 def _guide(fit: ModelAverage, nodes: Sites) -> tuple[Prior, float, Floats]:
     """Give the prior, noise ratio and node weights to plan one output with."""
     prior, observed = fit.guide.prior, fit.data.sites
-    if _FORCE and isinstance(prior, Radial):  # a smoother profile would trust extrapolation too far
-        length = LENGTHS[prior.profile]
-        prior = dataclasses.replace(
-            prior,
-            profile=Profile.MATERN52,
-            metric=prior.metric * length,
-            gaps=prior.gaps * length**2,
-        )
     distances = squared_distances(prior, nodes, observed)
     # Each node averages the surprises within about the distance of its second neighbour.
     distances /= -np.partition(distances, 1, axis=1)[:, 1:2].clip(min=1e-30)

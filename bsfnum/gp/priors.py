@@ -25,15 +25,6 @@ class Prior(Protocol):
     def variance(self, a: Sites) -> Floats: ...
 
 
-# For each profile, the length that does the work of a Matérn-5/2 length of one.
-LENGTHS = {
-    Profile.GAUSSIAN: 0.5,
-    Profile.RATIONAL_QUADRATIC: 0.6,
-    Profile.MATERN52: 1.0,
-    Profile.MATERN32: 1.6,
-}
-
-
 @dataclass(frozen=True)
 class Radial:
     """A profile of the distance between `frame(sites) @ metric`.
@@ -52,7 +43,8 @@ class Radial:
         return cls(Profile.MATERN52, frame, metric, frame.gaps / length**2)
 
     def moved(self, sites: Floats) -> Floats:
-        return np.hstack([self.frame(sites) @ self.metric, sites[:, self.frame.labels]])
+        rows = self.frame(sites) @ self.metric
+        return np.hstack([rows, sites[:, self.frame.labels]]) if len(self.gaps) else rows
 
     def between(self, a: Sites, b: Sites) -> Floats:
         return correlate(self.profile, self.moved(a), self.moved(b), gaps=self.gaps)

@@ -70,7 +70,8 @@ def read(layout: Layout, sites: Sites, values: Floats, weights: Floats) -> tuple
     first, groups = _distinct(keys)
     if len(first) < 2:
         raise ValueError("a fit needs two or more distinct points to tell how the response varies")
-    originals = first[groups][_originals(places, values)]
+    twins = _originals(places, values)
+    originals, values = first[groups[twins]], values[twins]
     if (originals != originals[0]).any():
         kept, groups = _distinct(groups[originals, None])
         first = originals[kept]
@@ -93,7 +94,7 @@ def _distinct(keys: Floats | Ints) -> tuple[Ints, Ints]:
 def _originals(places: Floats, values: Floats) -> Ints:
     """Give, for each row, the earliest of the same value at nearly the same place.
 
-    Two such rows are one measurement told twice. Kept apart, they would prove that there is no noise.
+    Two such rows are one measurement told twice. Kept apart, they would rule out any noise.
     """
     originals = np.arange(len(values))
     order = np.argsort(values, kind="stable")

@@ -16,7 +16,7 @@ from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observation
 
 _RIVAL_GAP = 5  # to save time, a profile is tried only if its neighbour is this near the best
 _MOST_DEGREE = 6  # above it, the Gaussian profile does as well
-_POLYNOMIAL_CREDIT = 2.0  # or the several radial priors, each well tuned, would outvote a true one
+_POLYNOMIAL_CREDIT = 3.0  # or the several radial priors, each well tuned, would outvote a true one
 _TEMPERATURE = 2.0  # above one since no prior is the truth, which keeps intervals wide enough
 _LEAST_SHARE = 0.05  # beside the best prior's, for one to be worth its time in every prediction
 

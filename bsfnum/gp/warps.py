@@ -1,16 +1,18 @@
 """Monotone maps from an output's own units to those in which a process explains it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bsfnum._kernels.runtime import Floats
 
 _FAR = 1e6  # deviations from the centre, beyond which squares might overflow and nothing is learnt
-_MOST_EXPONENT = 700.0
+_MOST_EXPONENT = 680.0
+_ROOM = 0.05  # a fit whose errors are this share of the spread may grow exponentially for one more
 _OTHER_SIDE = 0.1  # of an amount's range: a warp would put a crease in a response that crosses zero
-_BULK = 0.85  # the share of values that must be skewed. A few large ones are a peak, which a warp flattens
+# The share of values that must be skewed. A few large ones are a peak, which a warp would flatten.
+_BULK = 0.85
 
 
 def rounded(values: Floats) -> Floats:
@@ -37,12 +39,15 @@ class Warp:
 
     Attributes:
         sign: That of every value seen, which predictions then keep, or else zero.
+        ceiling: The asinh beyond which `inverse` goes straight on, as an exponential of a doubtful
+            number would be absurd.
     """
 
     centre: float
     spread: float
     knee: float | None = None
     sign: int = 0
+    ceiling: float = math.inf
 
     @classmethod
     def of(cls, values: Floats, weights: Floats, knee: float | None = None) -> "Warp":
@@ -70,19 +75,26 @@ class Warp:
         bent = self.centre + self.spread * warped
         if self.knee is None:
             return bent
-        most = min(_MOST_EXPONENT, _MOST_EXPONENT - math.log(self.knee))
-        return self.knee * np.sinh(bent.clip(-most * (self.sign < 1), most * (self.sign > -1)))
+        sizes = np.abs(bent) * (bent * self.sign >= 0)
+        most = min(self.ceiling, _MOST_EXPONENT - max(math.log(self.knee), 0))
+        curved = np.sinh(sizes.clip(max=most)) + math.cosh(most) * (sizes - most).clip(min=0)
+        return np.asarray(np.where(sizes > 0, np.copysign(self.knee * curved, bent), 0.0))
+
+    def trusted(self, warped: Floats, errors: Floats) -> "Warp":
+        """Set the ceiling above these values, the further the better they were predicted."""
+        top = np.abs(self.centre + self.spread * warped).max()
+        room = self.spread * _ROOM / max(math.sqrt(np.square(errors).mean()), _ROOM / 10)
+        return self if self.knee is None else replace(self, ceiling=float(top + room))
 
     def deviation(self, means: Floats, variances: Floats) -> Floats:
         """Give half the distance between the values one deviation either side of each mean."""
         reach = np.sqrt(variances)
         if self.knee is None:
             return self.spread * reach
-        above = means
-        if self.sign:
-            edge = -self.centre / self.spread
-            above = np.maximum(means, edge) if self.sign > 0 else np.minimum(means, edge)
-        return self.inverse(above + reach) / 2 - self.inverse(above - reach) / 2
+        # A mean on the wrong side of zero is a prediction of zero, but not a certain one.
+        zero = -self.centre / self.spread
+        means = np.where((means - zero) * self.sign < 0, zero, means)
+        return self.inverse(means + reach) / 2 - self.inverse(means - reach) / 2
 
 
 def compressions(values: Floats, weights: Floats) -> list[Warp]:

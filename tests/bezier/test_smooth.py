@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples, fit, fit_smooth
 from bsfnum.bezier.basis import design, gram
-from bsfnum.bezier.smooth import projection
+from bsfnum.bezier.smooth import SmoothPosterior, layout_of, projection
+from bsfnum.gp import fit_output
 from bsfnum.io import load_model, save_model
 from bsfnum.sampling import grid, sample
 
@@ -159,9 +160,11 @@ def test_the_model_is_ordinary_and_apart_from_the_posterior(tmp_path):
     assert torch.equal(load_model(tmp_path / "model")(seen), result.model(seen))
     assert result.metrics["data_mse"] < result.metrics["loo_mse"] < 1e-3
     before = result.posterior.interval(seen)[0]
-    torch.testing.assert_close(before[:, 1], torch.full((20,), 3.0, dtype=torch.float64))
+    assert (result.posterior.mean(seen)[:, 1] == 3).all()
+    assert (result.model.coefficients[:, 1] == 3).all()
     result.model.coefficients.data.zero_()
     assert torch.equal(result.posterior.interval(seen)[0], before)
+    assert result.posterior.model().coefficients.any()
     assert result.posterior.std([]).shape == (0, 2)
 
 
@@ -209,3 +212,45 @@ def test_the_mean_follows_the_process_where_the_degree_cannot(monkeypatch):
     assert (
         rmse(result.posterior.mean, test, wave(test)) < 0.02 < rmse(result.model, test, wave(test))
     )
+
+
+def test_only_a_model_waits_for_the_projection_and_only_once():
+    sites, calls = sample(TRIANGLE, 30, seed=0).parameters.numpy(), []
+    fits = [
+        fit_output(layout_of(TRIANGLE), rows, np.sin(3 * rows[:, 0]))
+        for rows in (sites[:20], sites[8:])
+    ]
+
+    def export():
+        calls.append(1)
+        return projection.project(TRIANGLE, fits, None)
+
+    posterior = SmoothPosterior(fits, lambda rows: (rows, torch.device("cpu")), export)
+    mean, (low, high) = posterior.mean(sites), posterior.interval(sites)
+    assert ((low < mean) & (mean < high)).all()
+    assert not calls
+    torch.testing.assert_close(posterior.model()(sites), mean, atol=1e-3, rtol=0)
+    assert len(posterior.sample_models(2, seed=0)) == 2
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("space", [TRIANGLE, STRIP], ids=repr)
+def test_a_mistyped_value_is_named_by_its_row_and_leaves_the_model_alone(space):
+    truth = wave if space is TRIANGLE else glued_truth()
+    seen, test = sample(space, 60, seed=0), sample(space, 200, seed=1)
+    values, weights = noisy(5 + truth(seen), 0.05).repeat(1, 2), np.arange(60) > 2
+    values[7, 1] *= 10
+    result = fit_smooth(Samples(seen, values, weights=weights), space)
+    clean, mistyped = (result.model(test) - 5 - truth(test)).square().mean(0).sqrt()
+    assert mistyped < 2 * clean
+    assert [rows.tolist() for rows in result.outliers] == [[], [7]]
+    assert "row(s) [7] of output 1" in result.message
+
+
+def test_the_model_and_its_draws_follow_a_warped_output():
+    seen, test = sample(TRIANGLE, 50, seed=0), sample(TRIANGLE, 100, seed=1)
+    result = fit_smooth(Samples(seen, noisy(8 * seen.parameters[:, :1], 0.05).exp()))
+    truth = (8 * test.parameters[:, :1]).exp()
+    members = Ensemble.from_posterior(result.posterior, 50, seed=0).members(test)
+    for values in result.posterior.mean(test), result.model(test), members.mean(0):
+        assert (values / truth - 1).abs().max() < 0.15

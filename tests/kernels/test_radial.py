@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.gaussian_process.kernels import RBF, Matern, RationalQuadratic
 
-from bsfnum._kernels.radial import Profile, correlate
+from bsfnum._kernels.radial import Profile, correlate, sum_unlike
 
 ORACLES = {
     Profile.GAUSSIAN: RBF(),
@@ -21,3 +21,16 @@ def test_values_and_slopes_match_scikit_learn(profile):
     up, down = (ORACLES[profile](origin, np.sqrt(line[:-2] ** 2 + h)) for h in (1e-6, -1e-6))
     np.testing.assert_allclose(slopes[:, :-2], (up - down) / 2e-6, atol=1e-6)
     assert correlate(profile, origin, origin) == 1
+
+
+def test_labels_act_as_one_hot_columns():
+    random = np.random.default_rng(0)
+    numbers, codes = random.random((9, 2)), random.integers(0, 4, (9, 2))
+    gaps, weights = np.array([0.5, 3.0]), random.normal(size=(9, 9))
+    hot = np.hstack([numbers, *(np.eye(4)[codes[:, k]] * np.sqrt(gaps[k] / 2) for k in (0, 1))])
+    sites = np.hstack([numbers, codes])
+    np.testing.assert_allclose(
+        correlate(Profile.MATERN52, sites, sites, gaps=gaps), Matern(nu=2.5)(hot)
+    )
+    expected = np.einsum("ij,ijk->ik", weights, codes[:, None] != codes)
+    np.testing.assert_allclose(sum_unlike(weights, codes.astype(float)), expected)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from bsfnum._inputs import require_type, to_numpy
 from bsfnum.bezier.problem import Problem
@@ -18,10 +20,12 @@ from bsfnum.points import Points, Samples
 class SmoothFitResult(FitResult):
     """A `FitResult` with a posterior. Its metrics are `data_loss`, `data_mse` and `loo_mse`.
 
-    `loo_mse` leaves out one distinct point at a time, and keeps the tuned priors.
+    `loo_mse` leaves out one distinct point at a time, and keeps the tuned priors. `outliers` holds,
+    for each output, the rows that look mistyped and were not believed.
     """
 
     posterior: SmoothPosterior
+    outliers: tuple[Tensor, ...]
 
 
 def fit_smooth(samples: Samples, space: BezierSpace | None = None) -> SmoothFitResult:
@@ -67,4 +71,8 @@ def fit_smooth(samples: Samples, space: BezierSpace | None = None) -> SmoothFitR
             f"; the model cannot follow output(s) {loose} over the whole domain, so predict with "
             "posterior.mean"
         )
-    return SmoothFitResult(model, metrics, diagnostics, "solved", message, posterior)
+    outliers = tuple(torch.from_numpy(used[fit.outliers]) for fit in fits)
+    for output, rows in enumerate(outliers):
+        if len(rows):
+            message += f"; row(s) {rows.tolist()} of output {output} look mistyped"
+    return SmoothFitResult(model, metrics, diagnostics, "solved", message, posterior, outliers)
