@@ -1,14 +1,18 @@
 """Monotone maps from an output's own units to those in which a process explains it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bsfnum._kernels.runtime import Floats
 
 _FAR = 1e6  # deviations from the centre, beyond which squares might overflow and nothing is learnt
-_MOST_EXPONENT = 700.0
+_MOST_EXPONENT = 680.0
+_ROOM = 0.05  # a fit whose errors are this share of the spread may grow exponentially for one more
+_OTHER_SIDE = 0.1  # of an amount's range: a warp would put a crease in a response that crosses zero
+# The share of values that must be skewed. A few large ones are a peak, which a warp would flatten.
+_BULK = 0.85
 
 
 def rounded(values: Floats) -> Floats:
@@ -35,12 +39,15 @@ class Warp:
 
     Attributes:
         sign: That of every value seen, which predictions then keep, or else zero.
+        ceiling: The asinh beyond which `inverse` goes straight on, as an exponential of a doubtful
+            number would be absurd.
     """
 
     centre: float
     spread: float
     knee: float | None = None
     sign: int = 0
+    ceiling: float = math.inf
 
     @classmethod
     def of(cls, values: Floats, weights: Floats, knee: float | None = None) -> "Warp":
@@ -68,32 +75,45 @@ class Warp:
         bent = self.centre + self.spread * warped
         if self.knee is None:
             return bent
-        most = min(_MOST_EXPONENT, _MOST_EXPONENT - math.log(self.knee))
-        return self.knee * np.sinh(bent.clip(-most * (self.sign < 1), most * (self.sign > -1)))
+        sizes = np.abs(bent) * (bent * self.sign >= 0)
+        most = min(self.ceiling, _MOST_EXPONENT - max(math.log(self.knee), 0))
+        curved = np.sinh(sizes.clip(max=most)) + math.cosh(most) * (sizes - most).clip(min=0)
+        return np.asarray(np.where(sizes > 0, np.copysign(self.knee * curved, bent), 0.0))
+
+    def trusted(self, warped: Floats, errors: Floats) -> "Warp":
+        """Set the ceiling above these values, the further the better they were predicted."""
+        top = np.abs(self.centre + self.spread * warped).max()
+        room = self.spread * _ROOM / max(math.sqrt(np.square(errors).mean()), _ROOM / 10)
+        return self if self.knee is None else replace(self, ceiling=float(top + room))
 
     def deviation(self, means: Floats, variances: Floats) -> Floats:
         """Give half the distance between the values one deviation either side of each mean."""
         reach = np.sqrt(variances)
         if self.knee is None:
             return self.spread * reach
-        above = means
-        if self.sign:
-            edge = -self.centre / self.spread
-            above = np.maximum(means, edge) if self.sign > 0 else np.minimum(means, edge)
-        return self.inverse(above + reach) / 2 - self.inverse(above - reach) / 2
+        # A mean on the wrong side of zero is a prediction of zero, but not a certain one.
+        zero = -self.centre / self.spread
+        means = np.where((means - zero) * self.sign < 0, zero, means)
+        return self.inverse(means + reach) / 2 - self.inverse(means - reach) / 2
 
 
 def compressions(values: Floats, weights: Floats) -> list[Warp]:
-    """Give the warps worth a trial: none, unless they make the values themselves more normal."""
+    """Give the warps worth a trial: a knee at or below the smallest values, and one at the median.
+
+    They suit amounts, which lie on one side of zero but for noise, and are skewed away from it.
+    """
     sizes = np.sort(np.abs(values[values != 0]))
-    if len(sizes) < 4:
+    ordered = np.sort(values)
+    low, high = ordered[len(values) // 20], ordered[-1 - len(values) // 20]
+    if len(sizes) < 4 or min(-low, high) > _OTHER_SIDE * max(-low, high):
         return []
-    one_sign = len(sizes) == len(values) and (values.min() > 0 or values.max() < 0)
-    lowest = sizes[0] / 1e3 if one_sign else sizes[len(sizes) // 10]
-    knees = [max(each, sizes[-1] * 1e-100) for each in (lowest, sizes[len(sizes) // 2])]
-    plain = Warp.of(values, weights).log_slopes(values).sum()
-    warps = [Warp.of(values, weights, float(knee)) for knee in knees if knee > 0]
-    return [warp for warp in warps if warp.log_slopes(values).sum() > plain + _GATE]
+    one_sign = ordered[0] > 0 or ordered[-1] < 0
+    lowest = sizes[0] / 1e3 if one_sign else sizes[len(sizes) // 10]  # the first is a logarithm
+    knees = [float(max(each, sizes[-1] * 1e-100)) for each in (lowest, sizes[len(sizes) // 2])]
+    bulk = np.abs(values) <= sizes[int(_BULK * (len(sizes) - 1))]
 
+    def normality(knee: float | None) -> float:
+        return float(Warp.of(values[bulk], weights[bulk], knee).log_slopes(values[bulk]).sum())
 
-_GATE = 3.0
+    plain = normality(None) + 1
+    return [Warp.of(values, weights, knee) for knee in knees if knee and normality(knee) > plain]
