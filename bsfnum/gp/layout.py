@@ -13,6 +13,7 @@ from bsfnum._kernels.runtime import Floats, Ints
 
 Sites = Any  # (rows, columns) floats, or a sparse array where the layout has edges
 
+_NARROW = 3  # a part that varies less than the widest by this factor gets a scale of its own
 _ROOT_OFFSET = 0.02  # keeps the slope finite at zero, or no smooth response would suit the roots
 
 
@@ -98,7 +99,9 @@ class Frame:
             scale = np.full(block.width, widest)
             if block.kind is Kind.SHARES:
                 # Parts share one scale, except those that vary far less than the others.
-                scale = np.where(spread > 1e-6 * widest, np.minimum(3 * spread, widest), widest)
+                scale = np.where(
+                    spread > 1e-6 * widest, np.minimum(_NARROW * spread, widest), widest
+                )
             scales[own] = scale * np.linalg.norm(spread / scale)
         if not scales.any():
             scales[:] = 1

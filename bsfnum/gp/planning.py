@@ -143,4 +143,9 @@ def _guide(fit: ModelAverage, nodes: Sites) -> tuple[Prior, float, Floats]:
     distances /= -np.partition(distances, 1, axis=1)[:, 1:2].clip(min=1e-30)
     nearness, surprises = np.exp(distances.clip(min=-30)), fit.surprises
     local = nearness @ surprises / nearness.sum(axis=1) / (surprises.mean() or 1)
-    return prior, float(np.clip(fit.guide.noise, *_NOISE_RANGE)), local + _CALM_WEIGHT
+    weights = local + _CALM_WEIGHT
+    if fit.warp.knee is not None:  # the same warped error is a larger one among large values
+        sizes = np.abs(fit.predict(nodes)) + fit.warp.knee
+        sizes = (sizes / sizes.max()) ** 2
+        weights *= sizes / sizes.mean() + _CALM_WEIGHT
+    return prior, float(np.clip(fit.guide.noise, *_NOISE_RANGE)), weights

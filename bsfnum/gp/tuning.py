@@ -15,6 +15,7 @@ from bsfnum.gp.priors import USUAL_NOISE, Net, Polynomial, Prior, usual_prior
 from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observations, Process
 
 _RIVAL_GAP = 5  # to save time, a profile is tried only if its neighbour is this near the best
+_ORDERS, _DECAYS = (1, 2, 3), (2, 20, 200)  # of a net's priors: from rough to smooth, long to short
 _MOST_DEGREE = 6  # above it, the Gaussian profile does as well
 _POLYNOMIAL_CREDIT = 3.0  # or the several radial priors, each well tuned, would outvote a true one
 _TEMPERATURE = 2.0  # above one since no prior is the truth, which keeps intervals wide enough
@@ -35,9 +36,7 @@ class Tuner:
             prior, scale = usual_prior(layout, data.sites), 1 / len(data.values)
             self._found = [Hyperparameters(prior, USUAL_NOISE, scale=scale)]
         elif layout.edges is not None:
-            nets = (
-                Net(layout.edges, order, decay) for order in (1, 2, 3) for decay in (2, 20, 200)
-            )
+            nets = (Net(layout.edges, order, decay) for order in _ORDERS for decay in _DECAYS)
             self._found = [_tune_noise(net, data) for net in nets]
         else:
             self._trial = descend(Search(layout.frame(data.sites), data).start())

@@ -10,6 +10,7 @@ from bsfnum._kernels.runtime import Floats
 _FAR = 1e6  # deviations from the centre, beyond which squares might overflow and nothing is learnt
 _MOST_EXPONENT = 680.0
 _ROOM = 0.05  # a fit whose errors are this share of the spread may grow exponentially for one more
+_RESIDUE = 1e-12  # of the largest value: a smaller one is most likely a zero, but for rounding
 _OTHER_SIDE = 0.1  # of an amount's range: a warp would put a crease in a response that crosses zero
 # The share of values that must be skewed. A few large ones are a peak, which a warp would flatten.
 _BULK = 0.85
@@ -109,7 +110,7 @@ def compressions(values: Floats, weights: Floats) -> list[Warp]:
         return []
     one_sign = ordered[0] > 0 or ordered[-1] < 0
     lowest = sizes[0] / 1e3 if one_sign else sizes[len(sizes) // 10]  # the first is a logarithm
-    knees = [float(max(each, sizes[-1] * 1e-100)) for each in (lowest, sizes[len(sizes) // 2])]
+    knees = [float(max(each, sizes[-1] * _RESIDUE)) for each in (lowest, sizes[len(sizes) // 2])]
     bulk = np.abs(values) <= sizes[int(_BULK * (len(sizes) - 1))]
 
     def normality(knee: float | None) -> float:

@@ -108,3 +108,11 @@ def test_a_batch_may_take_a_whole_pool_of_near_twins():
 def test_impossible_blocks_are_refused(block):
     with pytest.raises(ValueError, match="columns wide"):
         Layout([block])
+
+
+def test_under_a_warp_a_batch_goes_where_the_values_are_large():
+    random = np.random.default_rng(0)
+    seen, pool, nodes = (draw(TRIANGLE, rows, random) for rows in (30, 400, 300))
+    fit = fit_output(TRIANGLE, seen, np.exp(8 * seen[:, 0] + np.sin(9 * seen[:, 1])))
+    picks = pool[plan_batch(TRIANGLE, [fit], pool, nodes, seen, 0, 6)]
+    assert picks[:, 0].mean() > 0.45  # a third if even

@@ -148,12 +148,15 @@ class _Check:
         self.means = _standard(fits, points)
         variances = np.column_stack([np.square(f.std(points) / _unit(f)) for f in fits])
         self.variances = variances.mean(axis=0) + 1e-30
+        # A warped output is known far better where it is small, and must be followed there too.
+        warped = [fit.warp.knee is not None for fit in fits]
+        self.weights = np.where(warped, self.variances / (variances + 1e-30), 1)
 
     def errors(self, projector: Projector, coefficients: Floats) -> Floats:
         """Give each output's mean squared error."""
         tables = projector.space.tables
         values = bernstein.predict(tables, self.points, self.cells, coefficients[None], threads=1)
-        return np.asarray(np.square(values[0] - self.means).mean(axis=0))
+        return np.asarray((self.weights * np.square(values[0] - self.means)).mean(axis=0))
 
 
 def _near(shape: Shape, points: Floats, count: int) -> Floats:
