@@ -14,9 +14,12 @@ from bsfnum.gp.tuning import Tuner, weighed
 from bsfnum.gp.warps import Warp, compressions
 
 TUNING_POINTS = 400  # bounds the cubic work of everything but the final conditioning
-_WARP_MARGIN = 6.0  # of evidence: with less, a warp harms large values more than it helps
-# A peak can pass for a patch of noise, but then it is predicted far worse. Noise that really is
-# uneven seldom raises the leave-one-out error by this factor.
+# Any misfit gathers some log evidence from every row for a warp or for uneven noise, though on
+# measured data they then predict worse. A real case gathers more than this a row.
+_DECISIVE = 0.2
+_WARP_MARGIN = 3.0  # of log evidence, so that a handful of rows cannot choose a warp by chance
+# Decisively uneven noise may raise the leave-one-out error by this factor, as the noisiest rows
+# dominate it. A peak that passes for a patch of noise raises it by more.
 _MOST_WORSENING = 1.5
 _PRECISE = 1e-3  # a noise ratio
 
@@ -82,7 +85,8 @@ class Account:
             return self
         uneven = replace(self, shape=shape)
         before, after = (self.few.weights @ each.errors**2 for each in (even, best(uneven)))
-        return uneven if after < _MOST_WORSENING**2 * before else self
+        allowed = _MOST_WORSENING if shape.gain > _DECISIVE * self.few.freedom else 1
+        return uneven if after < allowed**2 * before else self
 
 
 def account_for(layout: Layout, readings: Readings) -> Account:
@@ -103,6 +107,6 @@ def account_for(layout: Layout, readings: Readings) -> Account:
     accounts = [plain]
     for each in compressions(readings.values[firm], readings.weights[firm]):
         slope = float((each.log_slopes(values) - warp.log_slopes(values)).mean())
-        price = _WARP_MARGIN - plain.few.freedom * slope
+        price = _WARP_MARGIN - plain.few.freedom * (slope - _DECISIVE)
         accounts.append(Account(layout, each, readings.merged(each), rows, EVEN, price, plain))
     return min(accounts, key=lambda each: each.tuner.first.loss + each.price)

@@ -158,7 +158,9 @@ class ModelAverage:
     def surprises(self) -> Floats:
         """Each site's squared leave-one-out residual, relative to what was expected of it."""
         expected = self.shares @ np.array([process.error_variances for process in self.processes])
-        surprises: Floats = self._errors**2 / expected
+        # A noisy corner needs more observations, so its noise is no excuse.
+        excess = self._noise(self.processes) * (self._ratios - self._ratios.mean())
+        surprises: Floats = self._errors**2 / (expected - excess / self.data.weights)
         surprises[self.doubted] = surprises.sum()  # its neighbours will settle the matter
         return surprises
 

@@ -14,7 +14,7 @@ from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observation
 
 # Deviations of the priors on the metric. A factor or part that does not matter needs a stretch of
 # several units to be switched off.
-_LENGTH_SD, _STRETCH_SD, _SHEAR_SD = 2.0, 1.2, 0.5
+_LENGTH_SD, _STRETCH_SD, _SHEAR_SD = 2.0, 1.2, 0.35
 _ROWS_A_SHEAR = 3  # with fewer rows for each pair of columns, shears only fit the noise
 # The loss is flat below the least noise that the data can show. This slope, for each factor of e,
 # prefers the top of that range to a claim of no noise at all.

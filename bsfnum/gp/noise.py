@@ -22,15 +22,20 @@ Term = Callable[[Sites], Floats]  # gives (rows, features), scaled for standard 
 # or an option counts for less, as fewer rows bear on each.
 _SLOPE_SD, _DETAIL_SD = 3.0, 0.7
 _COMMON = 5  # rows, which an option needs to have a noise of its own
-_WORTH_FITTING = 3.0  # the gain that a score test must promise; it spares most fits the descent
+_LEAST_GAIN = 3.0  # of log evidence. A score test must promise it, which spares most fits a descent
 
 
 @dataclass(frozen=True)
 class NoiseShape:
-    """Gives the noise variance at some sites, up to a constant factor."""
+    """Gives the noise variance at some sites, up to a constant factor.
+
+    Attributes:
+        gain: Its log evidence against even noise.
+    """
 
     term: Term | None
     coefficients: Floats
+    gain: float = 0.0
 
     def __call__(self, sites: Sites) -> Floats:
         if self.term is None:
@@ -52,13 +57,13 @@ def fit_noise(layout: Layout, process: Process, data: Observations) -> NoiseShap
     for _, columns in offered:
         at = np.append(0, np.arange(end, end := end + columns.shape[1]))
         gains.append(gradient[at] @ np.linalg.solve(information[at][:, at], gradient[at]) / 2)
-    if max(gains) < _WORTH_FITTING:
+    if max(gains) < _LEAST_GAIN:
         return EVEN
     term, columns = offered[int(np.argmax(gains))]
     covariance = process.prior.between(data.sites, data.sites)
     loss, coefficients = _descend(covariance, data, np.hstack([ones, columns]), start)
-    proven = loss + math.log(len(offered)) + _WORTH_FITTING < process.fit.loss
-    return NoiseShape(term, coefficients) if proven else EVEN
+    gain = process.fit.loss - loss - math.log(len(offered))
+    return NoiseShape(term, coefficients, gain) if gain > _LEAST_GAIN else EVEN
 
 
 def _terms(layout: Layout, process: Process, data: Observations) -> list[tuple[Term, Floats]]:

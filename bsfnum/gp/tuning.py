@@ -15,7 +15,7 @@ from bsfnum.gp.priors import USUAL_NOISE, Net, Polynomial, Prior, usual_prior
 from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observations, Process
 
 _RIVAL_GAP = 5  # to save time, a profile is tried only if its neighbour is this near the best
-_ORDERS, _DECAYS = (1, 2, 3), (2, 20, 200)  # of a net's priors: from rough to smooth, long to short
+_ORDERS, _DECAYS = (1, 2, 3), (2, 200)  # of a net's priors: from rough to smooth, long to short
 _MOST_DEGREE = 6  # above it, the Gaussian profile does as well
 _POLYNOMIAL_CREDIT = 3.0  # or the several radial priors, each well tuned, would outvote a true one
 _TEMPERATURE = 2.0  # above one since no prior is the truth, which keeps intervals wide enough
