@@ -27,8 +27,10 @@ UNUSUAL, _GUILTY = 3.0, 4.5  # deviations; chance reaches the second once in 150
 # decides between them. A suspect needs less, as tuning has bent towards it.
 _GROSS, _MAYBE_GROSS = 1000.0, 30.0
 _PLAIN = 8.0  # deviations of a prediction from zero, beyond which a slip does not match by chance
-_NEIGHBOURS = 8
-_SUPPORT = 0.04  # of an error: a Gaussian peak is this high at 2.5 widths from its top
+_NEIGHBOURS = 8  # enough to surround a point in a few dimensions
+# The share of an error by which a neighbour must stray to support it: a peak's foot will do, but
+# against a plain slip it takes a shoulder.
+_FOOT, _SHOULDER = 0.04, 0.25
 
 
 def find_outliers(readings: Readings, account: Account) -> tuple[Ints, Floats]:
@@ -145,7 +147,7 @@ def _judge(
     expected[~held], expected[held] = np.sqrt(process.error_variances), deviations
     near = _neighbours(bent, data.sites, np.flatnonzero(held))
     strays, surprises = strays[near], np.square(strays[near] / expected[near])
-    alike = strays * errors[:, None] > _SUPPORT * errors[:, None] ** 2
+    alike = strays * errors[:, None] > (np.where(plain, _SHOULDER, _FOOT) * errors**2)[:, None]
     supported = (alike & (surprises > UNUSUAL**2)).any(axis=1)
     # Where the neighbours are hard to predict too, an error counts for less.
     scores = errors / deviations / np.sqrt(surprises.mean(axis=1).clip(min=1))
@@ -153,8 +155,11 @@ def _judge(
     far = others.freedom * np.log1p(scores**2 / others.freedom) > _GUILTY**2
     # Where the others never varied, nothing says how far is gross.
     gross = _is_gross(errors, scores, _GROSS) & (tuned.scale is None)
-    # Nor is it gross for a peak that the others already show to be higher than they suggest.
-    gross &= (np.abs(means) < 2) | (3 * means * errors < errors**2)
+    # Nor is it gross to top a peak whose shoulders agree too well to have strayed from each other.
+    heights = data.values[near] * np.sign(errors)[:, None]
+    gross &= (heights > np.maximum(UNUSUAL, _SHOULDER * np.abs(out.values))[:, None]).sum(
+        axis=1
+    ) < 2
     guilty = far & ~supported & (plain if strict else gross | ~np.isnan(meant))
     return rows[held][guilty], meant[guilty]
 

@@ -8,8 +8,10 @@ import numpy as np
 from bsfnum._kernels.runtime import Floats
 
 _FAR = 1e6  # deviations from the centre, beyond which squares might overflow and nothing is learnt
-_MOST_EXPONENT = 680.0
-_ROOM = 0.05  # a fit whose errors are this share of the spread may grow exponentially for one more
+_MOST_EXPONENT = 680.0  # short of overflow
+# A fit whose errors are this share of the spread may grow exponentially for one spread above the
+# data, and a better one much further.
+_ROOM = 0.1
 _RESIDUE = 1e-12  # of the largest value: a smaller one is most likely a zero, but for rounding
 _OTHER_SIDE = 0.1  # of an amount's range: a warp would put a crease in a response that crosses zero
 # The share of values that must be skewed. A few large ones are a peak, which a warp would flatten.
@@ -84,7 +86,7 @@ class Warp:
     def trusted(self, warped: Floats, errors: Floats) -> "Warp":
         """Set the ceiling above these values, the further the better they were predicted."""
         top = np.abs(self.centre + self.spread * warped).max()
-        room = self.spread * _ROOM / max(math.sqrt(np.square(errors).mean()), _ROOM / 10)
+        room = self.spread * _ROOM**2 / max(float(np.square(errors).mean()), 1e-4)
         return self if self.knee is None else replace(self, ceiling=float(top + room))
 
     def deviation(self, means: Floats, variances: Floats) -> Floats:

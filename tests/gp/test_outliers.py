@@ -121,3 +121,13 @@ def test_no_value_that_is_expected_turns_out_to_be_an_outlier():
         assert not (calm and outlier)
         expected, outliers = expected + calm, outliers + outlier
     assert min(expected, outliers) > 8
+
+
+def test_a_slip_at_the_bottom_of_a_slope_does_not_pass_for_a_trough():
+    for seed in range(12):
+        random = np.random.default_rng([seed, 3])
+        sites = draw(TRIANGLE, 40, random)
+        values, edge = wave(sites) + random.normal(0, 0.03, 40), sites[:, 0].argmax()
+        values[edge] *= 10
+        if abs(values[edge]) > 1.5:
+            assert fit_output(TRIANGLE, sites, values).outliers.tolist() == [edge]

@@ -24,6 +24,13 @@ def test_six_decades_keep_their_sign_and_are_covered_at_the_top(unit):
     assert np.mean(covered) > 0.85
 
 
+def test_a_precise_fit_of_decades_extrapolates_as_an_exponential():
+    layout, random = Layout([NUMBER]), np.random.default_rng(0)
+    sites = 0.55 * random.random((40, 1))
+    fit = fit_output(layout, sites, 10 ** (6 * sites[:, 0]) * random.normal(1, 0.05, 40))
+    assert fit.predict(np.ones((1, 1))) == pytest.approx(1e6, rel=0.3)
+
+
 def test_decades_above_a_floor_of_zeros_are_never_negative():
     random = np.random.default_rng(0)
     sites, test = draw(TRIANGLE, 60, random), draw(TRIANGLE, 500, random)

@@ -28,7 +28,7 @@ _MOST_DEGREE = 999
 REGION_POINTS = 5800  # the nodes of the largest projection, and points to check it at
 # A ridge bounds the control points, and with them the rounding error of a prediction.
 _RIDGE, _REGION_RIDGE = 1e-9, 1e-12
-NEGLIGIBLE = 1e-4  # of an output's variance
+_NEGLIGIBLE = 1e-4  # of an output's variance
 _PATCH_RATIO = 10  # of the posterior variance overall to that near the data
 _TOLERANCE = 0.02  # of the posterior variance, for the mean squared error of a projection
 _CHECKS = 200
@@ -216,7 +216,7 @@ def project(space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | N
     near, overall = _Check(fits, _near(shapes[0], observed, _CHECKS)), _Check(fits, uniform)
     whole, coefficients = _climb(shapes, fits, None, [near, overall])
     missed, loose = (
-        check.errors(whole, coefficients) > np.maximum(check.variances, NEGLIGIBLE)
+        check.errors(whole, coefficients) > np.maximum(check.variances, _NEGLIGIBLE)
         for check in (near, overall)
     )
     spoilt = missed & (overall.variances > _PATCH_RATIO * near.variances)
