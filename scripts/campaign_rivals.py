@@ -1,5 +1,6 @@
 """The rivals of benchmark_campaigns.py. Each fits, then gives a predictor and n rows of a pool."""
 
+import math
 import warnings
 from collections.abc import Callable
 
@@ -20,7 +21,7 @@ Round = tuple[Callable[[Array], Array], list[int]]
 def committee(points: Array, values: Array, pool: Array, n: int) -> Round:
     """Choose the degree by leave-one-out, and ask where five folds' fits disagree most."""
     samples, space = Samples(points, values), BezierSpace.simplex(points.shape[1] - 1, 0)
-    degrees = [d for d in range(21) if space.with_degree(d).n_controls < len(points)]
+    degrees = [d for d in range(21) if math.comb(space.width - 1 + d, d) < len(points)]
     with warnings.catch_warnings(action="ignore"):
         space = space.with_degree(
             select_degree(space, samples, degrees=degrees, cv=LeaveOneOut()).best_degree
