@@ -28,7 +28,7 @@ _MOST_DEGREE = 999
 REGION_POINTS = 5800  # the nodes of the largest projection, and points to check it at
 # A ridge bounds the control points, and with them the rounding error of a prediction.
 _RIDGE, _REGION_RIDGE = 1e-9, 1e-12
-NEGLIGIBLE = 1e-4  # of an output's variance
+_NEGLIGIBLE = 1e-4  # of an output's variance
 _PATCH_RATIO = 10  # of the posterior variance overall to that near the data
 _TOLERANCE = 0.02  # of the posterior variance, for the mean squared error of a projection
 _CHECKS = 200
@@ -148,12 +148,15 @@ class _Check:
         self.means = _standard(fits, points)
         variances = np.column_stack([np.square(f.std(points) / _unit(f)) for f in fits])
         self.variances = variances.mean(axis=0) + 1e-30
+        # A warped output is known far better where it is small, and must be followed there too.
+        warped = [fit.warp.knee is not None for fit in fits]
+        self.weights = np.where(warped, self.variances / (variances + 1e-30), 1)
 
     def errors(self, projector: Projector, coefficients: Floats) -> Floats:
         """Give each output's mean squared error."""
         tables = projector.space.tables
         values = bernstein.predict(tables, self.points, self.cells, coefficients[None], threads=1)
-        return np.asarray(np.square(values[0] - self.means).mean(axis=0))
+        return np.asarray((self.weights * np.square(values[0] - self.means)).mean(axis=0))
 
 
 def _near(shape: Shape, points: Floats, count: int) -> Floats:
@@ -213,7 +216,7 @@ def project(space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | N
     near, overall = _Check(fits, _near(shapes[0], observed, _CHECKS)), _Check(fits, uniform)
     whole, coefficients = _climb(shapes, fits, None, [near, overall])
     missed, loose = (
-        check.errors(whole, coefficients) > np.maximum(check.variances, NEGLIGIBLE)
+        check.errors(whole, coefficients) > np.maximum(check.variances, _NEGLIGIBLE)
         for check in (near, overall)
     )
     spoilt = missed & (overall.variances > _PATCH_RATIO * near.variances)
