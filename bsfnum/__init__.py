@@ -7,7 +7,7 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import ConvergenceError, ConvergenceWarning, FitResult
 from bsfnum.bezier.smooth import SmoothFitResult, SmoothPosterior, fit_smooth
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import Campaign, Receipt, SurpriseWarning
+from bsfnum.campaign import Campaign, Maximize, Minimize, Receipt, SurpriseWarning, Target, Within
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.design import Choice, Design, Limit, Mixture, Range
 from bsfnum.points import Points, Samples, Selection
@@ -26,6 +26,8 @@ __all__ = [
     "FitResult",
     "FixedControls",
     "Limit",
+    "Maximize",
+    "Minimize",
     "Mixture",
     "Points",
     "QuadraticPenalty",
@@ -36,6 +38,8 @@ __all__ = [
     "SmoothFitResult",
     "SmoothPosterior",
     "SurpriseWarning",
+    "Target",
+    "Within",
     "elevate_degree",
     "fit",
     "fit_smooth",

@@ -8,20 +8,22 @@ import re
 # A name that starts with a dot is a member.
 PUBLIC = {
     "bsfnum": """
-        Campaign .load .ask .tell .fail .correct .exclude .undo .set_design .run .predict .interval
+        Campaign .load .ask .tell .fail .correct .exclude .undo .set_design .set_goals
+        .best .front .effects .status .goals .run .predict .interval
         .to_frame .plot_learning_curve .plot_ternary .design .runs .model .posterior .samples
         .pending .failures .history .path
+        Maximize Minimize Target Within
         Receipt .added .skipped .changed .ignored .surprises SurpriseWarning
         Design .from_table .sample Mixture .sample .size .limits Range Choice Limit
         fit_smooth SmoothFitResult
-        SmoothPosterior .mean .std .interval .sample_models .noise_std
+        SmoothPosterior .mean .std .interval .model .sample_models .noise_std
         fit FitResult .require_success QuadraticPenalty FixedControls elevate_degree reduce_degree
         BezierSpace .simplex .simploid .glued .with_degree .control_index .adjacency .cell_id
         .vertices .place .validate BezierModel
         Points .from_amounts .from_cells .concatenate .take .to Samples .from_cells .take Selection
         Ensemble .from_models .from_stochastic .from_posterior .members .predict_proba .resample
         ConvergenceError ConvergenceWarning""",
-    "bsfnum.campaign": "Batch .to_frame",
+    "bsfnum.campaign": "Batch .to_frame Status",
     "bsfnum.active_learning": """query_by_variance_reduction query_d_optimal query_by_committee
         committee_indices farthest_points farthest_indices query_pool""",
     "bsfnum.sampling": "sample grid",

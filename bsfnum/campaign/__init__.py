@@ -6,7 +6,22 @@ A tell flows one way: `inputs` and `sheets` give typed rows, `ledger` compares t
 
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.campaign import Campaign, Failure, Round
+from bsfnum.campaign.goals import Maximize, Minimize, Target, Within
 from bsfnum.campaign.receipt import Receipt, SurpriseWarning
+from bsfnum.campaign.status import Status
 from bsfnum.design import Mixture
 
-__all__ = ["Batch", "Campaign", "Failure", "Mixture", "Receipt", "Round", "SurpriseWarning"]
+__all__ = [
+    "Batch",
+    "Campaign",
+    "Failure",
+    "Maximize",
+    "Minimize",
+    "Mixture",
+    "Receipt",
+    "Round",
+    "Status",
+    "SurpriseWarning",
+    "Target",
+    "Within",
+]

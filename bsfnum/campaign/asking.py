@@ -1,47 +1,92 @@
-"""Choose the next runs."""
+"""Choose the next runs: to learn the whole response or, if there are goals, to reach them."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from bsfnum._kernels.runtime import Floats
+from bsfnum.campaign.acquisition.improvement import Improvement
+from bsfnum.campaign.acquisition.search import Picks, Search
+from bsfnum.campaign.acquisition.spread import Spread
+from bsfnum.campaign.acquisition.variety import Variety
 from bsfnum.campaign.events import Run
+from bsfnum.campaign.flukes import unconfirmed
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import require_room
 from bsfnum.campaign.surrogate import Surrogate, is_informed
+from bsfnum.design import Design
 from bsfnum.gp import node_count, plan_batch, shortlist_size
 
 
 def next_runs(
-    record: Record, surrogate: Surrogate, n: int, least: int, where: Mapping[str, Any] | None
-) -> list[Run] | int:
-    """Give up to n new runs or, if fewer than `least` settings are left, how many are."""
+    record: Record, surrogate: Surrogate, n: int, where: Mapping[str, Any] | None = None
+) -> list[Run]:
+    """Give n new runs, or as many as the design has left."""
     require_room(len(record.runs) + n)
-    design = record.design
-    offered = design if where is None or where == {} else design.holding(where)
-    runs = record.observations + record.having("pending") + (failed := record.having("failed"))
-    visited = record.settings(runs)
-    avoided = np.vstack(
-        [visited, record.settings([r for r in runs if r.settings != r.planned], True)]
-    )
-    random = np.random.default_rng([record.header.seed, len(record.runs)])
-    pool, rows = offered.unvisited(shortlist_size(n), avoided, random, n)
-    if (n := min(n, len(pool))) < least:
-        return n
-    nodes = offered.draw(node_count(len(runs) + n), random)[0]
+    offered = record.design if where is None or where == {} else record.design.holding(where)
+    batch, runs = record.batches + 1, []
+    if (fluke := unconfirmed(record, surrogate, offered)) is not None:
+        run = Run(record.next_id, fluke.settings, fluke.settings, batch=batch, row=fluke.row)
+        runs.append(run._replace(replicate_of=fluke.id))
+    if n > len(runs):
+        random = np.random.default_rng([record.header.seed, len(record.runs)])
+        choose = seek if record.aims.goals else _learn
+        settings, rows = choose(record, surrogate, offered, n - len(runs), random)
+        for k, own in enumerate(map(tuple, settings.tolist())):
+            row = None if rows is None else int(rows[k])
+            runs.append(Run(record.next_id + len(runs), own, own, batch=batch, row=row))
+    return runs
+
+
+def _avoided(record: Record) -> Floats:
+    runs = record.having("pending", "partial", "done", "failed")
+    moved = [run for run in runs if run.settings != run.planned]
+    return np.vstack([record.settings(runs), record.settings(moved, planned=True)])
+
+
+def acquisition(record: Record, surrogate: Surrogate) -> Improvement | Variety | None:
+    """Give the scores for the goals, once their outputs have enough results."""
+    outlook = surrogate.seeking(record)
+    made, pending = map(record.settings, (record.observations, record.having("pending")))
+    if not len(made) or (record.aims.measured and not outlook.posteriors):
+        return None
+    return (Improvement if outlook.objectives else Variety).over(outlook, made, pending)
+
+
+def seek(
+    record: Record, surrogate: Surrogate, offered: Design, n: int, random: np.random.Generator
+) -> Picks:
+    avoided, seeds = _avoided(record), record.settings(record.observations)
+    search = Search(offered, avoided, seeds, n, random)
+    if (scores := acquisition(record, surrogate)) is not None:
+        return search.picks(scores)
+    if not len(pool := search.pool[:: len(search.pool) // 20_000 + 1]):
+        return Picks(pool, None)
+    return search.picks(Spread.over(surrogate.seeking(record), avoided, pool), refine=False)
+
+
+def _learn(
+    record: Record, surrogate: Surrogate, offered: Design, n: int, random: np.random.Generator
+) -> Picks:
+    design, failed = record.design, record.having("failed")
+    visited = record.settings(record.observations + record.having("pending") + failed)
+    pool, rows = offered.unvisited(shortlist_size(n), _avoided(record), random, n)
+    if not (n := min(n, len(pool))):
+        return Picks(pool, rows)
+    nodes = offered.draw(node_count(len(visited) + n), random)[0]
+    if (risk := surrogate.risk(record)) is not None:  # there is nothing to learn where runs fail
+        risk = risk.shared(n)
+        safe = _safest(risk.bars(design.features(pool)), 4 * n)
+        pool, rows = pool[safe], None if rows is None else rows[safe]
+        nodes = nodes[_safest(risk.bars(design.features(nodes)), len(nodes) // 4)]
     informed = [k for k, data in enumerate(record.measurements) if is_informed(data)]
     fits = [fit for output in informed if (fit := surrogate.fit(record, output))]
-    sites = (design.features(each) for each in (pool, nodes, visited))
-    picks = plan_batch(design.layout, fits, *sites, len(failed), n)  # type: ignore[call-arg]
-    return [
-        Run(
-            id,
-            settings,
-            settings,
-            batch=record.batches + 1,
-            row=None if rows is None else int(rows[k]),
-        )
-        for id, (k, settings) in enumerate(
-            zip(picks, map(tuple, pool[picks].tolist()), strict=True), record.next_id
-        )
-    ]
+    candidates, averaged, known = map(design.features, (pool, nodes, visited))
+    picks = plan_batch(design.layout, fits, candidates, averaged, known, len(failed), n)
+    return Picks(pool[picks], None if rows is None else rows[picks])
+
+
+def _safest(bars: Floats, least: int) -> np.ndarray:
+    """Mark the rows that are not barred or, if they are too few, the least barred."""
+    return np.asarray(bars <= np.sort(bars)[min(least, len(bars) - 1)])

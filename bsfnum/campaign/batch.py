@@ -40,7 +40,9 @@ class Batch(Selection):
         points = record.design.to_points(settings := record.settings(runs))
         indices = np.array([run.id if run.row is None else run.row for run in runs], np.int64)
         selection = Selection(points.parameters, points.cell_ids, indices)
-        return cls(selection, np.array([r.id for r in runs], np.int64), record.design, settings)
+        return cls(
+            selection, np.array([r.id for r in runs], np.int64), record.design.unlisted, settings
+        )
 
     def __getitem__(self, name: str) -> Column:
         if not isinstance(name, str):

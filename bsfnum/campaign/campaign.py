@@ -1,8 +1,9 @@
 """The ask-and-tell loop."""
 
 import math
-import threading
+import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,21 +13,23 @@ from tqdm.auto import tqdm
 
 from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, require_type
 from bsfnum._journal import Journal
-from bsfnum._kernels.runtime import Floats
 from bsfnum._storage import PathLike
 from bsfnum._tables import Frame
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.smooth import SmoothPosterior
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import asking, events, inputs, migration, stopping, surprises, telling
+from bsfnum.campaign import asking, events, inputs, migration, running, stopping, surprises, telling
 from bsfnum.campaign.batch import Batch
-from bsfnum.campaign.events import Event, Header, Names, Run
+from bsfnum.campaign.events import Header, Names
+from bsfnum.campaign.formulas import Formula
+from bsfnum.campaign.goals import Aims, Goal
 from bsfnum.campaign.inputs import PointsLike, ValuesLike
 from bsfnum.campaign.ledger import Changed, Ledger
 from bsfnum.campaign.receipt import Line, Receipt
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.rows import Rows, as_results
 from bsfnum.campaign.sheets import output_names
+from bsfnum.campaign.state import State
+from bsfnum.campaign.status import Status, status
 from bsfnum.campaign.surrogate import Surrogate
 from bsfnum.design.design import Design, DomainLike
 from bsfnum.points import Points, Samples
@@ -55,7 +58,7 @@ class Failure(NamedTuple):
 
 
 class Campaign:
-    """Chooses experiments, keeps their results, and learns the response.
+    """Chooses experiments and keeps their results, to reach goals or to learn the response.
 
     Wherever points go in, they may be a batch, `Points`, plain rows, or a table with a column for
     each setting. Plain rows and tables are in your own units. A refused call changes nothing, and
@@ -66,8 +69,12 @@ class Campaign:
             DataFrame of amounts.
         path: A new file, to which every change is written before the call returns.
         seed: With the same seed and results, the same points are asked for.
-        outputs: Names for the outputs. By default the first table of results gives them.
+        outputs: The outputs' names. By default the goals or the first table of results give them.
         space: The cells of a catalogue of `Points` that is not on one simplex.
+        goals: By output: `Maximize()`, `Minimize()`, `Target(value)` or `Within(low, high)`. With
+            none, the campaign learns the whole response.
+        computed: Outputs that are known and never measured, such as {"cost": {"resin": 0.04}}. A
+            choice's term maps each option to its value.
     """
 
     def __init__(
@@ -78,25 +85,29 @@ class Campaign:
         *,
         outputs: str | Sequence[str] | None = None,
         space: BezierSpace | None = None,
+        goals: Mapping[str, Goal] | None = None,
+        computed: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
         design = Design.of(domain, space)
         names = None if outputs is None else output_names(design, outputs)
-        header = Header(design, next_seed(seed), names)
+        aims = Aims.checked(goals, computed, design, names)
+        header = Header(design, next_seed(seed), names or aims.measured or None, aims)
         journal = None if path is None else Journal.create(path, header.entry(), migration.RELOAD)
-        self._start(Record(header), journal, Surrogate())
+        self._state = State(Record(header), journal)
 
-    def _start(self, record: Record, journal: Journal | None, surrogate: Surrogate) -> "Campaign":
-        self._record, self._journal, self._surrogate = record, journal, surrogate
-        self._lock = threading.RLock()
-        return self
+    @classmethod
+    def _holding(cls, state: State) -> "Campaign":
+        campaign = cls.__new__(cls)
+        campaign._state = state
+        return campaign
 
     @classmethod
     def load(cls, path: PathLike) -> "Campaign":
         """Continue a stored campaign, writing to the same file."""
-        return cls.__new__(cls)._start(*migration.load(path), Surrogate())
+        return cls._holding(State(*migration.load(path)))
 
     def __copy__(self) -> "Campaign":
-        return self.__new__(type(self))._start(self._record, None, self._surrogate.copy())
+        return self._holding(State(self._record, None, self._surrogate.copy()))
 
     def __deepcopy__(self, _: object) -> "Campaign":
         return self.__copy__()  # a record never changes, so it can be shared
@@ -105,14 +116,15 @@ class Campaign:
         return self._record
 
     def __setstate__(self, record: Record) -> None:
-        self._start(record, None, Surrogate())
+        self._state = State(record)
 
-    def _commit(self, event: Event, after: Record | None = None) -> Record:
-        after = after or self._record.after(event)
-        if self._journal is not None:
-            self._journal.append(events.to_entry(event))
-        self._record = after
-        return after
+    @property
+    def _record(self) -> Record:
+        return self._state.record
+
+    @property
+    def _surrogate(self) -> Surrogate:
+        return self._state.surrogate
 
     def _enter(
         self, kind: type[events.Change], ledger: Ledger, outputs: Names | None = None
@@ -126,7 +138,7 @@ class Campaign:
             ledger.lines += surprises.in_settings(before, after, runs)
             ledger.lines += surprises.copies(before, after, runs)
             ledger.lines += surprises.hidden_factors(before, after, runs)
-            self._commit(event, after)
+            self._state.commit(event, after)
         return Receipt(tuple(ledger.lines)).warn(stacklevel=3)
 
     def ask(self, n: int = 1, where: Mapping[str, Any] | None = None) -> Batch:
@@ -135,14 +147,14 @@ class Campaign:
         `where`, such as {"catalyst": "tin"}, holds factors or parts fixed for this batch.
         `.indices` are rows of the catalogue, or on other domains the runs' IDs.
         """
-        with self._lock:
-            runs = asking.next_runs(self._record, self._surrogate, as_count(n, "n"), n, where)
-            if isinstance(runs, int):
+        with self._state.lock:
+            runs = asking.next_runs(self._record, self._surrogate, as_count(n, "n"), where)
+            if len(runs) < n:
                 raise ValueError(
-                    f"n={n} exceeds the {runs} point(s) of the domain that are not yet observed, "
-                    "pending or failed"
+                    f"n={n} exceeds the {len(runs)} point(s) of the domain that are not yet "
+                    "observed, pending or failed"
                 )
-            return Batch.of(self._commit(events.Ask(tuple(runs))), runs)
+            return Batch.of(self._state.commit(events.Ask(tuple(runs))), runs)
 
     def tell(
         self, points: PointsLike, values: ValuesLike = None, *, changed: Changed = None
@@ -158,58 +170,79 @@ class Campaign:
             changed: What a cell that differs from the record is: "correct" replaces the record,
                 and "replicate" adds a run. By default it is refused.
         """
-        with self._lock:
+        with self._state.lock:
             return self._enter(events.Tell, *telling.told(self._record, points, values, changed))
 
     def fail(self, points: PointsLike, reason: str = "", *, changed: Changed = None) -> Receipt:
         """Record runs that gave no result, by their points or IDs. Later asks keep away."""
         require_type(reason, str, "reason")
-        with self._lock:
+        with self._state.lock:
             rows = inputs.failures(self._record, points, reason)
             return self._enter(events.Fail, Ledger(self._record, changed).enter(rows))
 
     def correct(self, point_id: int, cells: Mapping[str, Any]) -> Receipt:
         """Replace some of a run's results, settings, notes or its status. None clears a cell."""
-        with self._lock:
+        with self._state.lock:
             return self._enter(events.Correct, telling.corrected(self._record, point_id, cells))
 
     def exclude(self, point_id: int, reason: str = "") -> Receipt:
         """Keep a run in the record but out of the model. Its settings may be asked for again."""
         require_type(reason, str, "reason")
         cells = self._record.own_columns()
-        with self._lock:
+        with self._state.lock:
             change = {cells["status"]: "excluded"} | ({cells["reason"]: reason} if reason else {})
             return self._enter(events.Exclude, telling.corrected(self._record, point_id, change))
 
     def undo(self) -> Receipt:
         """Take back the latest change that still stands. Its IDs are never given out again."""
-        with self._lock:
+        with self._state.lock:
             if not self._record.events:
                 raise RuntimeError("there is nothing to undo")
             event = self._record.events[-1]
-            self._commit(events.Undo())
+            self._state.commit(events.Undo())
         text = f"its {events.kind_of(event)} was undone"
         ids = [run.id for run in event.runs] if isinstance(event, events.Change) else [None]
         return Receipt(tuple(Line("changed", id, text) for id in ids))
 
     def set_design(self, design: DomainLike) -> Receipt:
         """Change bounds, steps, options, limits or the catalogue. Every run is kept, and used."""
-        with self._lock:
+        with self._state.lock:
             design = Design.of(design).replacing(self._record.design)
-            record = self._commit(events.SetDesign(design))
+            for name, formula in self._record.aims.computed.items():
+                Formula.of(name, formula, design)
+            record = self._state.commit(events.SetDesign(design))
         outside = surprises.beyond_the_design(
             record, record.having("pending"), "is pending, and now"
         )
         return Receipt((Line("changed", None, f"the design is now {design}"), *outside)).warn(2)
 
+    def set_goals(
+        self,
+        goals: Mapping[str, Goal] | None,
+        computed: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> Receipt:
+        """Replace the goals and, if they are given, the formulas. With no goals, it learns."""
+        with self._state.lock:
+            record = self._record
+            formulas = record.aims.computed if computed is None else computed
+            aims = Aims.checked(
+                goals, formulas, record.design, record.columns if record.width else None
+            )
+            self._state.commit(
+                events.SetGoals(aims, None if record.width else aims.measured or None)
+            )
+        return Receipt((Line("changed", None, f"the goals are now {aims.goals}"),))
+
     def run(
         self,
         response: Callable[[Batch], ValuesLike],
         budget: int,
-        batch_size: int = 1,
+        batch_size: int | None = None,
         *,
         target_error: Any = None,
         patience: int | None = None,
+        min_gain: float | None = None,
+        executor: Executor | None = None,
         progress: bool = True,
     ) -> str:
         """Ask, measure and tell, starting with any pending points.
@@ -219,71 +252,68 @@ class Campaign:
                 missing output, and a row of nothing else a failure. If it raises, its batch stays
                 pending.
             budget: The most experiments in the whole campaign, earlier and failed ones included.
-            batch_size: How many to measure at a time.
+            batch_size: How many to measure at a time: by default one, or one for each worker.
             target_error: Stop once two rounds in a row have `errors` within it, as is the posterior
                 deviation over the domain. One number, or one for each output.
             patience: Stop once `errors` have stayed within 15% for this many rounds, and for the
                 last fifth of the observations.
+            min_gain: With goals, stop once runs promise less than this, in the unit of `status`.
+                By default it is 0.03% of the best run's lead over the median, and 0 never stops.
+            executor: Measures each run as a task of its own, and another is asked for as each ends.
             progress: Whether to show a progress bar.
 
         Returns:
-            Why it stopped: "budget", "target", "plateau", or "exhausted" if no point is left.
+            Why it stopped: "budget", "converged", "target", "plateau" or "exhausted".
         """
         if not callable(response):
             raise TypeError(f"response must be a function of points, not {type(response).__name__}")
-        budget, batch_size = as_count(budget, "budget"), as_count(batch_size, "batch_size")
+        if executor is not None and not callable(getattr(executor, "submit", None)):
+            raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r:.80}")
+        workers = 1 if executor is None else getattr(executor, "_max_workers", os.cpu_count())
+        size = as_count(workers if batch_size is None else batch_size, "batch_size")
         patience = None if patience is None else as_count(patience, "patience")
         target = None
         if target_error is not None:
             targets = as_floats(target_error, "target_error").reshape(-1).tolist()
             target = np.array([as_positive(each, "target_error") for each in targets])
-        spent = self._record.spent
-        with tqdm(total=budget, initial=min(spent, budget), disable=not progress) as bar:
-            while not (reason := self._reason_to_stop(budget, target, patience)):
-                if not (runs := self._waiting(min(batch_size, budget - spent))):
-                    return "exhausted"
-                self._measure(response, Batch.of(self._record, runs))
-                bar.update(-spent + (spent := self._record.spent))
-        return reason
+        gain = None if min_gain is None else as_positive(min_gain, "min_gain", allow_zero=True)
+        rules = stopping.Rules(as_count(budget, "budget"), target, patience, gain)
+        spent = min(self._record.spent, rules.budget)
+        with tqdm(total=rules.budget, initial=spent, disable=not progress) as bar:
+            if executor is None:
+                return running.run_serially(self._state, response, rules, size, bar)
+            return running.run_through(executor, self._state, response, rules, size, bar)
 
-    def _waiting(self, count: int) -> list[Run]:
-        """Give up to that many pending runs, which are asked for if there are none."""
-        with self._lock:
-            if not self._record.having("pending"):
-                runs = asking.next_runs(self._record, self._surrogate, count, 1, None)
-                if not isinstance(runs, int):
-                    self._commit(events.Ask(tuple(runs)))
-            return self._record.having("pending")[:count]
+    def best(self, n: int = 1) -> Frame:
+        """Give the model's n best recipes, with intervals and their chances of meeting the goals.
 
-    def _measure(self, response: Callable[[Batch], ValuesLike], batch: Batch) -> None:
-        returned = response(batch.take(slice(None)))  # a copy, which it may write over
-        try:
-            with self._lock:
-                record = self._record
-                told = inputs.with_values(
-                    record, Rows(inputs.plain_rows(record, batch), False), returned
-                )
-                for k, row in enumerate(told.rows):
-                    values = np.array([row.results or [math.nan]], np.float64)
-                    [results] = as_results(np.where(np.isinf(values), np.nan, values))
-                    told.rows[k] = row = row._replace(results=results)
-                    if not row.has_outcome:
-                        reason = f"the response was {values[0].tolist()}"
-                        told.rows[k] = row._replace(status="failed", reason=row.reason or reason)
-                runs = tuple(Ledger(record).enter(told).runs.values())
-                self._commit(events.Tell(runs, None if record.outputs else told.outputs))
-        except Exception as error:
-            shown = returned.tolist() if isinstance(returned, Tensor | np.ndarray) else returned
-            error.add_note(f"For the points {batch.parameters.tolist()}, the response gave {shown}")
-            raise
+        The first row is the recommendation. `made` says whether it has been run. If nothing is
+        likely to meet the specifications, it warns, and gives the nearest.
+        """
+        from bsfnum.campaign.answers import best
 
-    def _reason_to_stop(self, budget: int, target: Floats | None, patience: int | None) -> str:
-        record, surrogate = self._record, self._surrogate
-        if target is not None and stopping.has_reached(record, surrogate, target):
-            return "target"
-        if patience is not None and stopping.has_levelled(record, surrogate, patience):
-            return "plateau"
-        return "budget" if record.spent >= budget else ""
+        return best(self._record, self._surrogate, as_count(n, "n"))
+
+    def front(self) -> Frame:
+        """Give the runs that, by the model, meet the specifications and are beaten by no other."""
+        from bsfnum.campaign.answers import front
+
+        return front(self._record, self._surrogate)
+
+    def effects(self) -> Frame:
+        """Give each factor's importance to each output, its mean effect, and its direction."""
+        from bsfnum.campaign.effects import effects
+
+        return effects(self._record, self._surrogate)
+
+    def status(self, n: int | None = None) -> Status:
+        """Say what n more runs, by default as many as in the last batch, are likely to gain."""
+        return status(self._record, self._surrogate, None if n is None else as_count(n, "n"))
+
+    @property
+    def goals(self) -> dict[str, Goal]:
+        """The goals now in force."""
+        return dict(self._record.aims.goals)
 
     @property
     def model(self) -> BezierModel:
@@ -364,7 +394,7 @@ class Campaign:
     @property
     def path(self) -> Path | None:
         """The campaign's file, if it has one."""
-        return None if self._journal is None else self._journal.path
+        return None if self._state.journal is None else self._state.journal.path
 
     def to_frame(self, points: PointsLike = None) -> Frame:
         """Give a DataFrame of IDs, settings and results, in your own units.

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from bsfnum._journal import Entry
 from bsfnum._tables import Cell
+from bsfnum.campaign.goals import Aims
 from bsfnum.design import Design
 
 FORMAT_VERSION = 2
@@ -94,6 +95,14 @@ class SetDesign(Event):
     design: Design
 
 
+@dataclass(frozen=True)
+class SetGoals(Event):
+    """`outputs` names the results, if the goals are the first to."""
+
+    aims: Aims
+    outputs: Names | None = None
+
+
 class Undo(Event):
     """The latest event that still stands is taken back."""
 
@@ -105,6 +114,7 @@ KINDS: dict[str, type[Event]] = {
     "correct": Correct,
     "exclude": Exclude,
     "set_design": SetDesign,
+    "set_goals": SetGoals,
     "undo": Undo,
 }
 
@@ -117,6 +127,8 @@ def to_entry(event: Event) -> Entry:
     entry = {each.name: getattr(event, each.name) for each in dataclasses.fields(event)}
     if isinstance(event, Change):
         entry["runs"] = [*map(_run_entry, event.runs)]
+    if isinstance(event, SetGoals):
+        entry["aims"] = event.aims.description()
     if isinstance(event, SetDesign):
         entry["design"] = event.design.description()
     return {"kind": kind_of(event)} | entry
@@ -128,7 +140,10 @@ def from_entry(entry: Entry) -> Event:
         raise ValueError(f"it holds an unknown event, {kind!r}; upgrade bsfnum")
     if "runs" in fields:
         fields["runs"] = tuple(map(_read_run, fields["runs"]))
-        fields["outputs"] = fields["outputs"] and tuple(fields["outputs"])
+    if fields.get("outputs"):
+        fields["outputs"] = tuple(fields["outputs"])
+    if "aims" in fields:
+        fields["aims"] = Aims.from_description(fields["aims"])
     if "design" in fields:
         fields["design"] = Design.from_description(fields["design"])
     return KINDS[kind](**fields)
@@ -152,11 +167,17 @@ class Header(NamedTuple):
     design: Design
     seed: int
     outputs: Names | None
+    aims: Aims = Aims()
 
     def entry(self) -> Entry:
-        return self._asdict() | {"design": self.design.description(), "version": FORMAT_VERSION}
+        described = {"design": self.design.description(), "aims": self.aims.description()}
+        return self._asdict() | described | {"version": FORMAT_VERSION}
 
     @classmethod
     def read(cls, entry: Entry) -> "Header":
         outputs = entry["outputs"] and tuple(entry["outputs"])
-        return cls(Design.from_description(entry["design"]), entry["seed"], outputs)
+        design, aims = (
+            Design.from_description(entry["design"]),
+            Aims.from_description(entry["aims"]),
+        )
+        return cls(design, entry["seed"], outputs, aims)

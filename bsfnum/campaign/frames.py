@@ -42,6 +42,8 @@ def runs_frame(record: Record) -> Frame:
     frame.insert(1, own["batch"], pandas.array([run.batch for run in runs], "Int64"))
     frame.insert(2, own["time"], np.array([record.times[id] for id in ids], "datetime64[s]"))
     frame.insert(3, own["status"], [run.status for run in runs])
+    for name, formula in record.aims.computed.items():
+        frame[name] = formula(record.design, record.settings(runs))
     frame[own["reason"]] = [run.reason for run in runs]
     frame[own["replicate_of"]] = pandas.array([run.replicate_of for run in runs], "Int64")
     noted = pandas.DataFrame([run.notes for run in runs], columns=list(notes))

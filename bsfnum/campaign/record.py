@@ -9,7 +9,7 @@ import numpy as np
 
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum._tables import free_name
-from bsfnum.campaign.events import Ask, Change, Event, Header, Names, Run, SetDesign, Undo
+from bsfnum.campaign.events import Ask, Change, Event, Header, Names, Run, SetDesign, SetGoals, Undo
 
 
 class Measurements(NamedTuple):
@@ -40,7 +40,7 @@ class Record:
 
     def __init__(self, header: Header, events: Iterable[Event] = ()) -> None:
         self.header, self.design, self.outputs = header, header.design, header.outputs
-        self.width = len(header.outputs or ())
+        self.aims, self.width = header.aims, len(header.outputs or ())
         self.events: list[Event] = []
         self.runs: dict[int, Run] = {}
         self.times: dict[int, str | None] = {}
@@ -75,10 +75,13 @@ class Record:
         self.events.append(event)
         if isinstance(event, SetDesign):
             self.design = event.design
+        if isinstance(event, Change | SetGoals):
+            self.outputs = self.outputs or event.outputs
+            self.width = self.width or len(self.outputs or ())
+        if isinstance(event, SetGoals):
+            self.aims = event.aims
         if not isinstance(event, Change):
             return
-        self.outputs = self.outputs or event.outputs
-        self.width = self.width or len(self.outputs or ())
         self.batches += isinstance(event, Ask)
         before = len(self.arrivals)
         for run in event.runs:
@@ -111,7 +114,7 @@ class Record:
 
     def own_columns(self, notes: Iterable[str] = ()) -> dict[str, str]:
         """Name the record's own columns, which make way for any of the user's."""
-        taken = [*self.design.names, *self.columns]
+        taken = [*self.design.names, *self.columns, *self.aims.computed]
         names = {name: free_name(name, taken, "run_") for name in ("status", "reason")}
         taken += notes
         return names | {n: free_name(n, taken, "run_") for n in ("batch", "time", "replicate_of")}

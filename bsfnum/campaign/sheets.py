@@ -48,6 +48,7 @@ class Sheet:
     def __init__(self, record: Record, table: Table, outputs: Sequence[str] = ()) -> None:
         self.record, self.own = record, record.own_columns(record.note_names)
         ours = [ID, *record.design.names, self.own["status"], self.own["reason"]]
+        ours += record.aims.computed
         self.outputs = tuple(outputs) or record.columns
         ours = [name for name in ours if fold(name) not in map(fold, self.outputs)]
         table = table.spelt_as([*ours, *self.outputs])
@@ -240,6 +241,10 @@ class Sheet:
                 lines.append(Line("ignored", None, f"column {name!r} is numbers with no header"))
             else:
                 notes[name] = [*map(_as_note, self.table.cells(name))]
+        if computed := [
+            name for name in self.record.aims.computed if self.table.filled(name).any()
+        ]:
+            lines.append(Line("ignored", None, f"{computed} follow from the settings"))
         if notes:
             text = f"kept as notes, which the model does not use: {', '.join(map(repr, notes))}"
             lines.append(Line("ignored", None, text))

@@ -1,24 +1,66 @@
-"""Whether a campaign has learnt its response."""
+"""Whether a loop should stop."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from bsfnum._kernels.runtime import Floats
+from bsfnum.campaign.events import Run
 from bsfnum.campaign.record import Record
+from bsfnum.campaign.status import expected_gain
 from bsfnum.campaign.surrogate import Surrogate, is_informed, up_to
 
 _LEVEL = 1.15  # errors within this factor of each other are a plateau
 _LEARNT = 0.7  # of an output's spread: above it the fit has yet to find the response
 _FLOOR = 1e-5  # of an output's spread: below it an error is rounding, and wanders
 _CHECK_POINTS = 256
+_LEAST_IDLE = 10
+
+
+@dataclass
+class Rules:
+    """When one call of `run` stops.
+
+    Attributes:
+        idle: How many runs in a row were asked for with little to gain.
+    """
+
+    budget: int
+    target: Floats | None
+    patience: int | None
+    min_gain: float | None
+    idle: int = 0
+
+    def reason(self, record: Record, surrogate: Surrogate) -> str:
+        if self.target is not None and _has_reached(record, surrogate, self.target):
+            return "target"
+        if self.patience is not None and _has_levelled(record, surrogate, self.patience):
+            return "plateau"
+        return "budget" if record.spent >= self.budget else ""
+
+    def has_converged(self, record: Record, surrogate: Surrogate, runs: list[Run]) -> bool:
+        """Tell whether these runs promise little, as did the last fifth of those made.
+
+        The model may be wrong, and those runs are its chance to find out.
+        """
+        little = False
+        if record.aims.objectives and self.min_gain != 0 and runs[0].replicate_of is None:
+            gain = expected_gain(record, surrogate, record.settings(runs[:1]))
+            little = gain is not None and (
+                gain.is_little if self.min_gain is None else gain.amount < self.min_gain
+            )
+        if little and self.idle >= max(_LEAST_IDLE, record.spent / 5, 2 * len(record.design.names)):
+            return True
+        self.idle = self.idle + len(runs) if little else 0
+        return False
 
 
 def _was_informed(record: Record, round: int) -> bool:
     return any(is_informed(up_to(data, round)) for data in record.measurements)
 
 
-def has_reached(record: Record, surrogate: Surrogate, target: Floats) -> bool:
+def _has_reached(record: Record, surrogate: Surrogate, target: Floats) -> bool:
     """Tell whether two rounds' errors, and the doubt over the whole design, are within it."""
     last = len(record.rounds)
     if record.width and len(target) not in (1, record.width):
@@ -32,7 +74,7 @@ def has_reached(record: Record, surrogate: Surrogate, target: Floats) -> bool:
     return bool((doubts <= target).all())
 
 
-def has_levelled(record: Record, surrogate: Surrogate, patience: int) -> bool:
+def _has_levelled(record: Record, surrogate: Surrogate, patience: int) -> bool:
     """Tell whether the errors have held still for that many rounds and a fifth of the data."""
     if not _was_informed(record, len(record.rounds)):
         return False

@@ -2,9 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -12,13 +13,24 @@ import torch
 from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import shown
 from bsfnum.bezier.smooth import SmoothPosterior, project
+from bsfnum.campaign.acquisition.outlook import Outlook
+from bsfnum.campaign.acquisition.risk import Risk
 from bsfnum.campaign.inputs import as_points
 from bsfnum.campaign.receipt import Line
 from bsfnum.campaign.record import Measurements, Record
 from bsfnum.design import Design
 from bsfnum.design.sampler import first_of_each
-from bsfnum.gp import ModelAverage, Sites, fit_output
+from bsfnum.gp import (
+    ModelAverage,
+    Posterior,
+    Sites,
+    Warp,
+    cautious_posterior,
+    fit_output,
+)
 
+Result = TypeVar("Result")
+_FEWEST = 5  # distinct results of an output, before it steers a search
 _STALE = 1.25  # the growth in results after which an old fit no longer vouches for new ones
 
 
@@ -37,6 +49,7 @@ class Surrogate:
     def __init__(self) -> None:
         self._latest: dict[int, _Fitted] = {}
         self._errors: dict[tuple[Design, bytes], float] = {}
+        self._derived: tuple[Record | None, dict[str, Any]] = None, {}
         self._posterior: tuple[list[ModelAverage], SmoothPosterior] | None = None
 
     def copy(self) -> "Surrogate":
@@ -75,6 +88,53 @@ class Surrogate:
             self._posterior = kept = fits, SmoothPosterior(fits, read, export)
         return kept[1]
 
+    def _kept(self, record: Record, name: str, work: Callable[[], Result]) -> Result:
+        """Work something out once for the latest record."""
+        if (kept := self._derived)[0] is not record:
+            self._derived = kept = record, {}
+        if name not in kept[1]:
+            kept[1][name] = work()
+        return cast(Result, kept[1][name])
+
+    def risk(self, record: Record) -> Risk | None:
+        return self._kept(record, "risk", partial(Risk.of, record))
+
+    def outlook(
+        self,
+        record: Record,
+        posterior: Callable[[ModelAverage], Posterior] = Posterior.of,
+        fewest: int = 2,
+    ) -> Outlook:
+        """Give the goals' outputs that have results at that many settings."""
+        posteriors, design = {}, record.design
+        for output, name in enumerate(record.columns[: record.width]):
+            wanted = name in record.aims.goals and distinct(record.measurements[output]) >= fewest
+            if wanted and (fit := self.fit(record, output)) is not None:
+                posteriors[name] = posterior(fit)
+        warps = {name: each.warp for name, each in posteriors.items()}
+        for name, formula in record.aims.computed.items():
+            if name in record.aims.goals:
+                warps[name] = Warp.of(formula(design, design.filling), np.ones(len(design.filling)))
+        return Outlook(design, record.aims, posteriors, warps, self.risk(record))
+
+    def seeking(self, record: Record) -> Outlook:
+        """Give the outlook to choose runs by, in which a missing result counts as pending."""
+        return self._kept(record, "seeking", partial(self._seeking, record))
+
+    def _seeking(self, record: Record) -> Outlook:
+        outlook = self.outlook(record, cautious_posterior, _FEWEST)
+        runs, posteriors = record.having("pending", "partial", "failed"), dict(outlook.posteriors)
+        outputs = {name: record.columns.index(name) for name in posteriors}
+        if not any(np.ptp(record.measurements[k].values / 2) for k in outputs.values()):
+            # Results that never varied give no lead, so the runs go on spreading.
+            computed = {n: warp for n, warp in outlook.warps.items() if n not in posteriors}
+            return replace(outlook, posteriors={}, warps=computed)
+        for name, output in outputs.items():
+            if waiting := [run for run in runs if run.result(output) is None]:
+                sites = record.design.features(record.settings(waiting))
+                posteriors[name] = posteriors[name].believing(sites)
+        return replace(outlook, posteriors=posteriors)
+
     def errors(self, record: Record, round: int) -> tuple[float, ...]:
         """Give each output's leave-one-out error on the results that had come by a round."""
         errors = []
@@ -110,7 +170,7 @@ class Surrogate:
                 for id, value in (pairs[row] for row in fit.outliers if pairs[row] not in named):
                     text = (
                         f"{after.columns[output]} {shown(value)} looks mistyped, so the model "
-                        "discounts it; correct it, or run it again"
+                        "does not believe it; correct it, or run it again"
                     )
                     yield Line("surprise", id, text)
 

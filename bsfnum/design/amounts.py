@@ -46,6 +46,18 @@ def equal_parts(allowed: Floats, random: np.random.Generator, most: int | None =
     return np.asarray(present / present.sum(axis=1, keepdims=True))
 
 
+def making_way(amounts: Floats, part: int, values: Floats) -> Floats:
+    """Set one part's amounts. The others keep their ratios (Cox's direction), and the sum."""
+    others = np.where(np.arange(amounts.shape[1]) == part, 0, amounts + 1e-300)
+    moved = (
+        others
+        / others.sum(axis=1, keepdims=True)
+        * (amounts.sum(axis=1) - values).clip(min=0)[:, None]
+    )
+    moved[:, part] = values
+    return np.asarray(moved)
+
+
 def fractions(amounts: Floats, total: float) -> Floats:
     """Divide rows by the total, or by their own sum where that is not the total."""
     if amounts.min(initial=0) < -ROW_TOLERANCE:

@@ -13,7 +13,7 @@ from bsfnum._tables import Column
 from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.smooth import as_sites, smooth_space
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.design.amounts import checked_amounts, equal_parts, fractions
+from bsfnum.design.amounts import checked_amounts, equal_parts, fractions, making_way
 from bsfnum.design.factor import Factor, Where
 from bsfnum.points import Points
 from bsfnum.sampling import sample
@@ -82,6 +82,14 @@ class Cells(Factor):
             )
             points[rows, giver] -= amounts
             points[rows, taker] += amounts
+        return moved
+
+    def with_column(self, settings: Floats, column: int, values: Floats) -> Floats:
+        if self.space.n_cells > 1:
+            raise ValueError("the coordinates of glued cells are no factors, and have no effects")
+        [own] = [each for each in self.space.shapes[0].factors if each.start <= column < each.stop]
+        moved = settings.copy()
+        moved[:, own] = making_way(settings[:, own], column - own.start, values)
         return moved
 
     def landmarks(self, settings: Floats, random: np.random.Generator) -> Floats:

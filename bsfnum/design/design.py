@@ -20,8 +20,10 @@ from bsfnum.design.choice import Choice
 from bsfnum.design.factor import Factor, Where
 from bsfnum.design.limits import Limit
 from bsfnum.design.mixture import Mixture
+from bsfnum.design.neighbours import Neighbourhood
 from bsfnum.design.range import Range
 from bsfnum.design.sampler import Sampler, first_of_each
+from bsfnum.gp import Frame as Scaling
 from bsfnum.gp import Layout
 from bsfnum.points import Points, unpack
 
@@ -196,6 +198,16 @@ class Design:
         pairs = zip(self.split(settings), self.split(planned), strict=True)
         return np.hstack([factor.deviations(own, plan) for (factor, own), (_, plan) in pairs])
 
+    def with_column(self, settings: Floats, column: int, values: Floats | float) -> Floats:
+        """Set one column. A mixture's other parts make way, and keep their ratios."""
+        moved, name = settings.copy(), self.names[column]
+        for factor, own in self.split(moved):
+            if name in factor.names:
+                own[:] = factor.with_column(
+                    own, factor.names.index(name), values + np.zeros(len(own))
+                )
+        return moved
+
     def outside(self, settings: Floats) -> NDArray[np.bool_]:
         """Mark the cells that are beyond their bounds, or are options no longer."""
         return np.asarray(self._joined(lambda factor, own: factor.outside(own), settings))
@@ -235,7 +247,7 @@ class Design:
             whole = all(np.ptp(each.limits, axis=0).min() == 1 for each in mixtures)
             shuffles = (np.random.default_rng(k).permutation for k in itertools.count())
             return None if whole else np.hstack([next(shuffles)(m.filling()) for m in mixtures])
-        return np.asarray(self.features(self.draw(_REGION, np.random.default_rng(0))[0]))
+        return np.asarray(self.features(self.filling))
 
     @cached_property
     def layout(self) -> Layout:
@@ -243,7 +255,26 @@ class Design:
             return layout_of(first.space)
         return Layout(tuple(b for factor in self.factors for b in factor.blocks), self.region)
 
+    @cached_property
+    def filling(self) -> Floats:
+        """Settings that fill the design."""
+        return self.draw(_REGION, np.random.default_rng(0))[0]
+
+    @cached_property
+    def frame(self) -> Scaling:
+        """Puts every factor's features on one scale, for measuring distances."""
+        return self.layout.frame(self.features(self.filling))
+
+    @cached_property
+    def unlisted(self) -> "Design":
+        """The factors without the catalogue, which is too large to send to a worker."""
+        return Design(*self.factors) if self.catalogue is not None else self
+
     # Candidates
+
+    @cached_property
+    def neighbourhood(self) -> Neighbourhood:
+        return Neighbourhood(self)
 
     @cached_property
     def offered(self) -> Ints:

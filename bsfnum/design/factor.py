@@ -142,6 +142,10 @@ class Factor(abc.ABC):
         """Change each row a little. A factor with axes leaves that to the design."""
         return np.resize(self.draw(len(settings), random), settings.shape)
 
+    def with_column(self, settings: Floats, column: int, values: Floats) -> Floats:
+        """Give the settings with other values in one column."""
+        return np.where(np.arange(settings.shape[1]) == column, values[:, None], settings)
+
     def landmarks(self, settings: Floats, random: np.random.Generator) -> Floats:
         """Turn draws into settings that are often best, and that chance would never give."""
         return settings

@@ -15,7 +15,7 @@ from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum._tables import as_names
 from bsfnum.bezier.smooth import REGION_POINTS
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.design.amounts import checked_amounts, equal_parts, fractions
+from bsfnum.design.amounts import checked_amounts, equal_parts, fractions, making_way
 from bsfnum.design.doses import MAX_UNITS, Doses, share
 from bsfnum.design.factor import SLACK, Axis, Factor, Grid, Where, as_real, tidy
 from bsfnum.gp import Block, Kind
@@ -179,6 +179,9 @@ class Mixture(Factor):
             int(min(count, self.size)), int(random.integers(2**62))
         )
         return np.asarray(tidy(amounts, self.total).clip(*np.transpose(self.bounds)))
+
+    def with_column(self, settings: Floats, column: int, values: Floats) -> Floats:
+        return making_way(settings, column, values)
 
     def landmarks(self, settings: Floats, random: np.random.Generator) -> Floats:
         grid, rows = Grid(self.axes), np.arange(len(settings))

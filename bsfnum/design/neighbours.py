@@ -1,13 +1,17 @@
 """Settings near given ones, and on the boundary of a design."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
 from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import agree
-from bsfnum.design.design import Design
 from bsfnum.design.limits import Polytope
 from bsfnum.design.moves import Moves
+
+if TYPE_CHECKING:
+    from bsfnum.design.design import Design
 
 _MOST_PUSHES = 30
 _FAR = 100.0  # a reach that ends at the boundary
@@ -16,7 +20,7 @@ _FAR = 100.0  # a reach that ends at the boundary
 class Neighbourhood:
     """Moves that keep every bound, step and limit of a design that is no catalogue."""
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: "Design") -> None:
         self._design = design
         self._polytope = Polytope([each for each in design.factors if each.axes], design.limits)
         self._numeric = np.isin(design.names, self._polytope.names)

@@ -163,20 +163,3 @@ class ModelAverage:
         surprises: Floats = self._errors**2 / (expected - excess / self.data.weights)
         surprises[self.doubted] = surprises.sum()  # its neighbours will settle the matter
         return surprises
-
-    @cached_property
-    def relevance(self) -> Floats:
-        """Each block's share of the change in the prediction when it alone is shuffled."""
-        count, sites = len(self.layout.blocks), self.pilots[0].sites
-        changes = np.zeros(count)
-        if count > 1:
-            rows = np.random.default_rng(0).integers(len(sites), size=(2, 1000))
-
-            def mean(at: Floats) -> Floats:
-                return np.asarray(self.shares @ [pilot.mean(at) for pilot in self.pilots])
-
-            base = mean(sites[rows[0]])
-            for block in range(count):
-                mixed = np.where(self.layout.owners == block, sites[rows[1]], sites[rows[0]])
-                changes[block] = np.square(mean(mixed) - base).mean()
-        return changes / changes.sum() if changes.any() else np.full(count, 1 / count)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,12 @@ from bsfnum.gp.layout import Frame, Kind
 from bsfnum.gp.priors import USUAL_LENGTH, Radial
 from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observations
 
-# Deviations of the priors on the metric. A factor or part that does not matter needs a stretch of
-# several units to be switched off.
-_LENGTH_SD, _STRETCH_SD, _SHEAR_SD = 2.0, 1.2, 0.35
+_SHEAR_SD = 0.35
 _ROWS_A_SHEAR = 3  # with fewer rows for each pair of columns, shears only fit the noise
 # The loss is flat below the least noise that the data can show. This slope, for each factor of e,
 # prefers the top of that range to a claim of no noise at all.
 _NOISE_LEAN = 0.5
+_USUAL_LOG_NOISE = -5.0
 # The loss has a basin for each story: short or long, and exact or noisy.
 _START_LENGTHS, _START_NOISES = (0.25, 1.5), (1e-6, 0.03)
 _LONGEST = 4.0  # step: a bare Newton step overshoots far into the loss's flat outskirts
@@ -33,6 +33,27 @@ _LENGTHS = {
 }
 
 
+class Hyperprior(NamedTuple):
+    """Log-normal priors on the length, on each stretch and, if it has a deviation, on the noise."""
+
+    length: float
+    length_sd: float
+    stretch_sd: float
+    sheared: bool
+    noise_sd: float | None
+
+    def noise_cost(self, log_noise: float) -> tuple[float, float, float]:
+        """Give the negative log prior of a noise, its slope and its curvature."""
+        if self.noise_sd is None:
+            return -_NOISE_LEAN * log_noise, -_NOISE_LEAN, 1e-3
+        offset, curvature = log_noise - _USUAL_LOG_NOISE, self.noise_sd**-2
+        return curvature * offset**2 / 2, curvature * offset, curvature
+
+
+# A factor or part that does not matter needs a stretch of several units to be switched off.
+FREE = Hyperprior(USUAL_LENGTH, length_sd=2.0, stretch_sd=1.2, sheared=True, noise_sd=None)
+
+
 @dataclass(frozen=True, eq=False)
 class Search:
     """Which hyperparameters are free, as a vector `[log_noise, log_length, *metric]`.
@@ -44,6 +65,7 @@ class Search:
     frame: Frame
     data: Observations
     shaped: bool = False
+    hyperprior: Hyperprior = FREE
 
     @cached_property
     def rows(self) -> Floats:
@@ -59,10 +81,10 @@ class Search:
         owners, blocks = self.frame.owners, self.frame.layout.blocks
         effects = [np.full((len(owners), 1), -1.0)]
         if len(factors := np.unique(owners)) > 1:
-            effects.append(_STRETCH_SD * (owners[:, None] == factors))
+            effects.append(self.hyperprior.stretch_sd * (owners[:, None] == factors))
         if self.shaped:
             parts = [blocks[k].kind is Kind.SHARES and blocks[k].width > 2 for k in owners]
-            effects.append(_STRETCH_SD * np.eye(len(owners))[:, parts])
+            effects.append(self.hyperprior.stretch_sd * np.eye(len(owners))[:, parts])
         return np.hstack(effects)
 
     @cached_property
@@ -70,7 +92,10 @@ class Search:
         """The entries of the metric that are free, off its diagonal."""
         width = len(self.frame.numbers)
         enough = _ROWS_A_SHEAR * math.comb(width, 2) <= len(self.data.values)
-        return np.nonzero(~np.eye(width, dtype=bool) & (self.shaped and enough and width > 2))
+        return np.nonzero(
+            ~np.eye(width, dtype=bool)
+            & (self.shaped and self.hyperprior.sheared and enough and width > 2)
+        )
 
     @property
     def size(self) -> int:
@@ -109,9 +134,11 @@ class Trial:
         moved = np.hstack([self._moved, search.codes])
         covariance = correlate(profile, moved, moved, self._slopes, self.prior.gaps)
         self.fit = Factored(covariance, self.noise, search.data)
-        self._deviate = (vector[1] - math.log(USUAL_LENGTH)) / _LENGTH_SD
+        self._deviate = (
+            vector[1] - math.log(search.hyperprior.length)
+        ) / search.hyperprior.length_sd
         self.cost = float(self._deviate**2 + vector[2:] @ vector[2:]) / 2
-        self.loss = self.fit.loss + self.cost - _NOISE_LEAN * math.log(self.noise)
+        self.loss = self.fit.loss + self.cost + search.hyperprior.noise_cost(vector[0])[0]
 
     def varied(self, profile: Profile | None = None, **changes: object) -> "Trial":
         """Start another search from here. Hyperparameters that it adds start at zero."""
@@ -146,11 +173,12 @@ class Trial:
         along[0] += fit.scatter
         curvature[0, 0] += fit.scatter
         gradient = (traces - precision * along) / 2
-        gradient[0] -= _NOISE_LEAN
-        gradient[1] += self._deviate / _LENGTH_SD
+        _, slope, bend = (hyperprior := self.search.hyperprior).noise_cost(self.vector[0])
+        gradient[0] += slope
+        gradient[1] += self._deviate / hyperprior.length_sd
         gradient[2:] += self.vector[2:]
         information = precision / 2 * (curvature - along[:, None] * along / fit.squares)
-        information.flat[:: size + 1] += [1e-3, _LENGTH_SD**-2] + [1] * (size - 2)
+        information.flat[:: size + 1] += [bend, hyperprior.length_sd**-2] + [1] * (size - 2)
         return gradient, information
 
     @cached_property

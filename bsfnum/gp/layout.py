@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from bsfnum._kernels.runtime import Floats, Ints
@@ -123,6 +124,10 @@ class Frame:
 
 def _rooted(rows: Floats, columns: NDArray[np.bool_]) -> Floats:
     return np.where(columns, np.sqrt(np.abs(rows) + _ROOT_OFFSET), rows) if columns.any() else rows
+
+
+def stacked(a: Sites, b: Sites) -> Sites:
+    return scipy.sparse.vstack([a, b], "csr") if scipy.sparse.issparse(a) else np.vstack([a, b])
 
 
 def chunks(rows: int, width: int, values: int = 1 << 20) -> list[slice]:

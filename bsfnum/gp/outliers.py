@@ -39,6 +39,9 @@ def find_outliers(readings: Readings, account: Account) -> tuple[Ints, Floats]:
     for rows in patches:
         worst, suspects = _suspects(readings, rows, account)
         lone[worst], every[suspects] = True, True
+    # A value that came again when it was repeated is real, unless most rows were told twice.
+    repeated = readings.counts > np.median(readings.counts)
+    lone[repeated] = every[repeated] = False
     # A cluster's lesser members stay in at first, to speak for its worst if it is a real feature.
     # Failing that, all go out, and only plain slips are taken: they may be vouching for each other.
     for held in [lone] * bool(lone.any()) + [every] * bool((every != lone).any()):

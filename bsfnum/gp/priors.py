@@ -77,6 +77,21 @@ class Polynomial:
 
 
 @dataclass(frozen=True)
+class Sum:
+    """Local features about a trend, which has `share` of the variance."""
+
+    local: Prior
+    trend: Prior
+    share: float
+
+    def between(self, a: Sites, b: Sites) -> Floats:
+        return (1 - self.share) * self.local.between(a, b) + self.share * self.trend.between(a, b)
+
+    def variance(self, a: Sites) -> Floats:
+        return (1 - self.share) * self.local.variance(a) + self.share * self.trend.variance(a)
+
+
+@dataclass(frozen=True)
 class Net:
     """Columns with precision (L + shift)**order, for the Laplacian L = edgesᵀ edges.
 

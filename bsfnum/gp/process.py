@@ -149,13 +149,17 @@ class Process:
 
     def moments(self, sites: Sites) -> tuple[Floats, Floats]:
         """Give the mean and variance of the noiseless response at a block of sites."""
-        mean, explained, unknown = self._explain(sites)
+        mean, explained, unknown = self.explain(sites)
+        return mean, self.scale * self.variance_left(sites, explained, unknown)
+
+    def variance_left(self, sites: Sites, explained: Floats, unknown: Floats) -> Floats:
+        """Give the variance in the prior's units, from what `explain` gave."""
         left = self.prior.variance(sites) - np.einsum("ij,ij->j", explained, explained)
-        return mean, self.scale * (np.maximum(left, 0) + unknown**2 + jitter(len(self._dual)))
+        return np.asarray(np.maximum(left, 0) + unknown**2 + jitter(len(self._dual)))
 
     def draw(self, sites: Sites, count: int, random: np.random.Generator) -> Floats:
         """Draw (sites, count) joint values of the noiseless response."""
-        mean, explained, unknown = self._explain(sites)
+        mean, explained, unknown = self.explain(sites)
         covariance = self.prior.between(sites, sites)
         covariance -= explained.T @ explained
         root, order, rank, _ = lapack.dpstrf(
@@ -165,7 +169,7 @@ class Process:
         draws[order - 1] += np.tril(root[:, :rank]) @ random.standard_normal((rank, count))
         return np.asarray(mean[:, None] + math.sqrt(self.scale) * draws)
 
-    def _explain(self, sites: Sites) -> tuple[Floats, Floats, Floats]:
+    def explain(self, sites: Sites) -> tuple[Floats, Floats, Floats]:
         """Give the mean, whitened covariances with the data, and the constant's share of the sd."""
         cross = self.prior.between(sites, self.sites)
         mean = cross @ self._dual + self.fit.mean

@@ -62,12 +62,14 @@ class Warp:
         centre, spread = centre_and_spread(np.arcsinh(values / knee), weights)
         return cls(centre, spread or 1.0, knee, sign)
 
-    def __call__(self, values: Floats) -> Floats:
+    def exactly(self, values: Floats) -> Floats:
         with np.errstate(over="ignore"):
             bent = values if self.knee is None else np.arcsinh(values / self.knee)
-            standard = (bent / 2 - self.centre / 2) / self.spread * 2
+            return (bent / 2 - self.centre / 2) / self.spread * 2
+
+    def __call__(self, values: Floats) -> Floats:
         # Whatever is within rounding of the centre is the centre, in any units.
-        return rounded(standard.clip(-_FAR, _FAR) + 64 - 64)
+        return rounded(self.exactly(values).clip(-_FAR, _FAR) + 64 - 64)
 
     def log_slopes(self, values: Floats) -> Floats:
         if self.knee is None:

@@ -1,0 +1,54 @@
+"""The region that no point of a front dominates, as disjoint boxes. Every axis is maximised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bsfnum._kernels.runtime import Floats, Ints
+
+_MOST_BOXES = 4000
+
+
+def undominated(points: Floats) -> Ints:
+    """Give the rows that no other beats, and the first of equal ones, by descending first axis."""
+    kept: list[int] = []
+    for row in np.lexsort(-points.T[::-1]).tolist():
+        if not (points[kept] >= points[row]).all(axis=1).any():
+            kept.append(row)
+    return np.array(kept, np.int64)
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """(boxes, axes) corners. An upper one may be infinite."""
+
+    lows: Floats
+    highs: Floats
+
+    @classmethod
+    def above(cls, reference: Floats, points: Floats) -> "Boxes":
+        boxes = cls(reference[None], np.full((1, len(reference)), np.inf))
+        for point in points[undominated(points)]:
+            boxes = boxes.without(point)
+        return boxes
+
+    def without(self, point: Floats) -> "Boxes":
+        """Cut out what a point dominates. Of too many boxes, the smallest are dropped."""
+        cut = (self.lows < point).all(axis=1)
+        lows, highs, low, high = (
+            [self.lows[~cut]],
+            [self.highs[~cut]],
+            self.lows[cut],
+            self.highs[cut],
+        )
+        for axis in reversed(range(len(point))):
+            beyond = high[:, axis] > point[axis]
+            lows.append(np.where(np.arange(len(point)) == axis, point, low[beyond]))
+            highs.append(high[beyond])
+            high[:, axis] = np.minimum(high[:, axis], point[axis])
+        low, high = np.vstack(lows), np.vstack(highs)
+        if len(low) > _MOST_BOXES:
+            sides = np.minimum(high, 2 * low.max(axis=0) - low.min(axis=0)) - low
+            kept = np.sort(np.argsort(-sides.prod(axis=1), kind="stable")[:_MOST_BOXES])
+            low, high = low[kept], high[kept]
+        return Boxes(low, high)

@@ -1,0 +1,32 @@
+"""Recipes that meet the specifications, and differ from those that already do."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bsfnum._kernels.runtime import Floats
+from bsfnum.campaign.acquisition.gaps import gaps
+from bsfnum.campaign.acquisition.outlook import BARRED, Outlook
+
+
+@dataclass(frozen=True)
+class Variety:
+    """Scores the chance of meeting them, times the distance from the runs that likely do."""
+
+    outlook: Outlook
+    met: Floats
+
+    @classmethod
+    def over(cls, outlook: Outlook, made: Floats, pending: Floats) -> "Variety":
+        return cls(outlook, np.vstack([made[outlook.view(made).likely], pending]))
+
+    def scores(self, settings: Floats) -> Floats:
+        view, distances = self.outlook.view(settings), gaps(self.outlook.design, settings, self.met)
+        return np.asarray(view.log_chance + np.log(distances.clip(1e-9, 1)) + BARRED * view.bars)
+
+    def adding(self, setting: Floats) -> "Variety":
+        """A pending run keeps the others away, whatever its own chance."""
+        return Variety(self.outlook.believing(setting), np.vstack([self.met, setting]))
+
+    def rough(self) -> "Variety":
+        return replace(self, outlook=self.outlook.rough())

@@ -1,0 +1,63 @@
+"""A lone surprising result that would win is run again, and so neither trusted nor ignored."""
+
+import numpy as np
+
+from bsfnum.campaign.events import Run
+from bsfnum.campaign.goals import Maximize, Target
+from bsfnum.campaign.record import Record
+from bsfnum.campaign.surrogate import Surrogate
+from bsfnum.design import Design
+
+_FEWEST = 8  # results, below which nothing is surprising
+
+
+def unconfirmed(record: Record, surrogate: Surrogate, offered: Design) -> Run | None:
+    """Give a run that alone has the best value of a goal, if the other runs give no hint of it.
+
+    That is so if the fit discounts it, or if its lead is greater than the range of all the others.
+    """
+    for name, goal in record.aims.objectives.items():
+        if name in record.aims.computed or not record.width:
+            continue
+        data = record.measurements[output := record.columns.index(name)]
+        if len(data.ids) < _FEWEST or (fit := surrogate.fit(record, output)) is None:
+            continue
+        merits = fit.warp.exactly(data.values) * (1 if isinstance(goal, Maximize) else -1)
+        if isinstance(goal, Target):
+            merits = -np.abs(data.values - goal.value)
+        order = np.argsort(merits)
+        (worst, second, best), row = merits[order[[0, -2, -1]]], int(order[-1])
+        run = record.runs[int(data.ids[row])]
+        if (row in fit.outliers or best - second > second - worst) and _is_worth_repeating(
+            record, run, offered
+        ):
+            return run._replace(row=_row(offered, data.settings[[row]]))
+    return None
+
+
+def _is_worth_repeating(record: Record, run: Run, offered: Design) -> bool:
+    settings = record.settings([run])
+    values = dict(zip(record.columns, run.results, strict=True))
+    values |= {
+        name: each(record.design, settings)[0] for name, each in record.aims.computed.items()
+    }
+    for name, window in record.aims.specifications.items():
+        if (value := values[name]) is not None and not window.ends[0] <= value <= window.ends[1]:
+            return False
+    others = [
+        each for each in record.runs.values() if not each.excluded or each.replicate_of == run.id
+    ]
+    if any(each.replicate_of == run.id for each in others):
+        return False
+    if len(record.design.matches(settings, record.settings(others))[0]) > 1:
+        return False
+    if offered.catalogue is None:
+        return bool(offered.neighbourhood.allows(settings)[0])
+    return _row(offered, settings) is not None
+
+
+def _row(design: Design, settings: np.ndarray) -> int | None:
+    if design.catalogue is None:
+        return None
+    [found] = design.matches(settings, design.catalogue[design.offered])
+    return int(design.offered[found[0]]) if found else None

@@ -1,0 +1,27 @@
+"""All that a campaign holds."""
+
+import threading
+from dataclasses import dataclass, field
+
+from bsfnum._journal import Journal
+from bsfnum.campaign.events import Event, to_entry
+from bsfnum.campaign.record import Record
+from bsfnum.campaign.surrogate import Surrogate
+
+
+@dataclass
+class State:
+    """A writer holds `lock` from reading the record to committing. A reader needs none."""
+
+    record: Record
+    journal: Journal | None = None
+    surrogate: Surrogate = field(default_factory=Surrogate)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def commit(self, event: Event, after: Record | None = None) -> Record:
+        """Write an event, and only then let it take effect. `after` is its result, if known."""
+        after = after or self.record.after(event)
+        if self.journal is not None:
+            self.journal.append(to_entry(event))
+        self.record = after
+        return after

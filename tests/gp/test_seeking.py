@@ -1,0 +1,49 @@
+import numpy as np
+from scipy.special import ndtr
+
+from bsfnum.gp import Block, Kind, Layout, Posterior, fit_classifier, fit_output, usual_prior
+from bsfnum.gp.classifier import _MEAN_VARIANCE, _propagate
+from bsfnum.gp.process import Process
+
+LAYOUT = Layout([Block(Kind.NUMBERS)] * 3)
+
+
+def test_believing_is_observing_the_mixture_s_mean():
+    random = np.random.default_rng(0)
+    sites, pending, test = random.random((20, 3)), random.random((3, 3)), random.random((9, 3))
+    fit = fit_output(LAYOUT, sites, np.sin(4 * sites[:, 0]) + random.normal(0, 0.1, 20))
+    posterior = Posterior.of(fit)
+    believed = posterior.moments(pending)[0]
+    extra = pending, believed, np.ones(3), np.zeros(3), np.zeros(3)
+    data = fit.data._make(map(np.concatenate, zip(fit.data, extra, strict=True)))
+    means, variances = [], []
+    for old in fit.processes:
+        mean, variance = (new := Process(old.hyperparameters, data)).moments(test)
+        means.append(mean)
+        variances.append(variance * old.scale / new.scale)
+    mean = fit.shares @ means
+    expected = mean, fit.shares @ (variances + (means - mean) ** 2)
+    np.testing.assert_allclose(posterior.believing(pending).moments(test), expected, rtol=1e-6)
+
+
+def test_expectation_propagation_gives_the_chances_of_importance_sampling():
+    random = np.random.default_rng(0)
+    sites, signs = random.random((12, 3)), np.array([1.0, 1, -1, 1, -1, 1])
+    prior = usual_prior(LAYOUT, sites)
+    latent = random.multivariate_normal(
+        np.zeros(12), 4 * prior.between(sites, sites) + _MEAN_VARIANCE, 200_000
+    )
+    expected = np.average(
+        ndtr(latent[:, 6:]), axis=0, weights=ndtr(latent[:, :6] * signs).prod(axis=1)
+    )
+    np.testing.assert_allclose(
+        _propagate(prior, 4, sites[:6], signs).chance(sites[6:]), expected, atol=0.02
+    )
+
+
+def test_an_edge_is_learnt_and_stray_failures_bar_nothing():
+    random = np.random.default_rng(0)
+    sites, test = random.random((50, 3)), random.random((500, 3))
+    chances = fit_classifier(LAYOUT, sites, sites[:, 1] < 0.6).chance(test)
+    assert chances[test[:, 1] > 0.7].max() < 0.5 < 0.8 < chances[test[:, 1] < 0.45].min()
+    assert fit_classifier(LAYOUT, sites, np.arange(50) % 17 > 0) is None
