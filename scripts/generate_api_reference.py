@@ -55,6 +55,7 @@ PUBLIC = {
 }
 # Classes whose constructors are not for users.
 RETURNED = {
+    "Status",
     "Batch",
     "Receipt",
     "BezierSpace",

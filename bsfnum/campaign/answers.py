@@ -1,6 +1,7 @@
 """The best recipes and the front, as the model sees them."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -31,13 +32,16 @@ def _outlook(record: Record, surrogate: Surrogate) -> Outlook:
     return outlook
 
 
-def best(record: Record, surrogate: Surrogate, n: int) -> Frame:
+def best(record: Record, surrogate: Surrogate, n: int, where: Mapping[str, Any] | None) -> Frame:
     outlook, design = _outlook(record, surrogate), record.design
     runs, random = record.settings(record.observations), np.random.default_rng(record.header.seed)
     failed = record.settings(record.having("failed"))
     failed = failed[[not found for found in design.matches(failed, runs)]]
-    scale = runs if len(runs) else design.draw(100, random)[0]
-    picks = Search(design, failed, runs, n, random).picks(Recommendation.over(outlook, scale))
+    offered = design.holding(where)
+    search = Search(offered, failed, standard := offered.comparable(runs), n, random)
+    picks = search.picks(
+        Recommendation.over(outlook, runs, standard if len(runs) else offered.filling)
+    )
     frame, met = _described(record, surrogate, outlook, picks.settings)
     if not met[:1].all():
         warnings.warn(
@@ -51,6 +55,7 @@ def best(record: Record, surrogate: Surrogate, n: int) -> Frame:
 def front(record: Record, surrogate: Surrogate) -> Frame:
     outlook, runs = _outlook(record, surrogate), record.settings(record.observations)
     runs = runs[[found[0] == row for row, found in enumerate(record.design.matches(runs, runs))]]
+    runs = np.delete(runs, list(record.design.breaches(runs)), axis=0)
     view = outlook.view(runs)
     runs, points = runs[view.likely], view.points[view.likely]
     return _described(

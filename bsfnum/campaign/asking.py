@@ -24,7 +24,7 @@ def next_runs(
 ) -> list[Run]:
     """Give n new runs, or as many as the design has left."""
     require_room(len(record.runs) + n)
-    offered = record.design if where is None or where == {} else record.design.holding(where)
+    offered = record.design.holding(where)
     batch, runs = record.batches + 1, []
     if (fluke := unconfirmed(record, surrogate, offered)) is not None:
         run = Run(record.next_id, fluke.settings, fluke.settings, batch=batch, row=fluke.row)
@@ -45,21 +45,24 @@ def _avoided(record: Record) -> Floats:
     return np.vstack([record.settings(runs), record.settings(moved, planned=True)])
 
 
-def acquisition(record: Record, surrogate: Surrogate) -> Improvement | Variety | None:
+def acquisition(
+    record: Record, surrogate: Surrogate, offered: Design
+) -> Improvement | Variety | None:
     """Give the scores for the goals, once their outputs have enough results."""
     outlook = surrogate.seeking(record)
     made, pending = map(record.settings, (record.observations, record.having("pending")))
     if not len(made) or (record.aims.measured and not outlook.posteriors):
         return None
+    made = offered.comparable(made)
     return (Improvement if outlook.objectives else Variety).over(outlook, made, pending)
 
 
 def seek(
     record: Record, surrogate: Surrogate, offered: Design, n: int, random: np.random.Generator
 ) -> Picks:
-    avoided, seeds = _avoided(record), record.settings(record.observations)
+    avoided, seeds = _avoided(record), offered.comparable(record.settings(record.observations))
     search = Search(offered, avoided, seeds, n, random)
-    if (scores := acquisition(record, surrogate)) is not None:
+    if (scores := acquisition(record, surrogate, offered)) is not None:
         return search.picks(scores)
     if not len(pool := search.pool[:: len(search.pool) // 20_000 + 1]):
         return Picks(pool, None)

@@ -284,15 +284,15 @@ class Campaign:
                 return running.run_serially(self._state, response, rules, size, bar)
             return running.run_through(executor, self._state, response, rules, size, bar)
 
-    def best(self, n: int = 1) -> Frame:
+    def best(self, n: int = 1, where: Mapping[str, Any] | None = None) -> Frame:
         """Give the model's n best recipes, with intervals and their chances of meeting the goals.
 
         The first row is the recommendation. `made` says whether it has been run. If nothing is
-        likely to meet the specifications, it warns, and gives the nearest.
+        likely to meet the specifications, it warns, and gives the nearest. `where` is as for `ask`.
         """
         from bsfnum.campaign.answers import best
 
-        return best(self._record, self._surrogate, as_count(n, "n"))
+        return best(self._record, self._surrogate, as_count(n, "n"), where)
 
     def front(self) -> Frame:
         """Give the runs that, by the model, meet the specifications and are beaten by no other."""

@@ -34,9 +34,11 @@ class Gain(NamedTuple):
 
 def expected_gain(record: Record, surrogate: Surrogate, settings: Floats) -> Gain | None:
     """Add up the runs' expected improvements, each as if those before it went as predicted."""
-    if (scores := asking.acquisition(record, surrogate)) is None:
+    if (scores := asking.acquisition(record, surrogate, record.design)) is None:
         return None
     outlook, total = scores.outlook, 0.0
+    if len(outlook.warps) < len(record.aims.goals):
+        return None
     if not isinstance(scores, Improvement):
         total = float(np.exp(outlook.view(settings).log_chance).sum())
         return Gain(total, "more recipes within the specifications", total)

@@ -58,6 +58,7 @@ class Design:
         self.factors, self.limits = factors, (limits,) if isinstance(limits, Limit) else (*limits,)
         self.names = as_names([n for each in factors for n in each.names], "the factors' names")
         self.catalogue: Floats | None = None
+        self._held: dict[int, float] = {}
         if not 0 < len(factors) <= MAX_FACTORS or len(self.names) > MAX_COLUMNS:
             raise ValueError(
                 f"a design takes 1 to {MAX_FACTORS} factors, in at most {MAX_COLUMNS} columns; "
@@ -303,31 +304,42 @@ class Design:
 
     # Other designs
 
-    def holding(self, where: Mapping[str, Any]) -> "Design":
+    def holding(self, where: Mapping[str, Any] | None) -> "Design":
         """Give the part of the design in which some columns have the given values."""
+        if where is None or where == {}:
+            return self
         require_type(where, Mapping, "where")
         table = Table.of(where, "where").spelt_as(self.names)
         if unknown := [name for name in table.names if name not in self.names]:
             raise ValueError(f"where names {unknown}, but the design has {list(self.names)}")
         if len(table) != 1 or not all(table.filled(name).all() for name in table.names):
             raise ValueError(f"where must give one value for each name, not {where!r:.200}")
+        values = {k: value for k, value in enumerate(self.read(table)[0]) if not np.isnan(value)}
         if self.catalogue is not None:
-            held, wanted = self.listing(self.factors, self.catalogue), self.read(table)[0]
+            held = self.listing(self.factors, self.catalogue)
             held.offered = self.offered
-            for column in np.flatnonzero(~np.isnan(wanted)):
-                kept = agree(wanted[column], self.catalogue[held.offered, column])
-                held.offered = held.offered[kept]
+            for column, value in values.items():
+                held.offered = held.offered[agree(value, self.catalogue[held.offered, column])]
             if not len(held.offered):
                 raise ValueError(f"no row of the catalogue has where={dict(where)}")
-            return held
-        factors = []
-        try:
-            for factor in self.factors:
-                own = {name: table.cells(name)[0] for name in factor.names if name in table}
-                factors.append(factor.holding(own) if own else factor)
-            return Design(*factors, limits=self.limits)
-        except ValueError as error:
-            raise ValueError(f"where={dict(where)} cannot be held: {error}") from None
+        else:
+            factors = []
+            try:
+                for factor in self.factors:
+                    own = {name: table.cells(name)[0] for name in factor.names if name in table}
+                    factors.append(factor.holding(own) if own else factor)
+                held = Design(*factors, limits=self.limits)
+            except ValueError as error:
+                raise ValueError(f"where={dict(where)} cannot be held: {error}") from None
+        held._held = values
+        return held
+
+    def comparable(self, settings: Floats) -> Floats:
+        """Move runs to the held values, and drop those outside the design, unless all are."""
+        for column, value in self._held.items():
+            settings = self.with_column(settings, column, value)
+        inside = np.delete(settings, list(self.breaches(settings)), axis=0)
+        return inside if len(inside) else settings
 
     def replacing(self, old: "Design") -> "Design":
         """Give this design in a form that reads the settings recorded under `old`."""

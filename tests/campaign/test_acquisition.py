@@ -60,7 +60,10 @@ def test_a_catalogue_s_batch_is_that_of_scoring_every_row_for_every_pick():
     table = COATING.sample(3000, seed=0)
     campaign = Campaign(Design.from_table(table, COATING.names[:4]), goals={"gloss": Maximize()})
     campaign.tell(table[:20].assign(gloss=gloss(table[:20])))
-    scores, expected = asking.acquisition(campaign._record, campaign._surrogate), []
+    scores, expected = (
+        asking.acquisition(campaign._record, campaign._surrogate, campaign.design),
+        [],
+    )
     for _ in range(6):
         values = scores.scores(campaign.design.catalogue)
         values[[*range(20), *expected]] = -np.inf

@@ -276,3 +276,20 @@ def test_answers_need_goals_and_results():
         campaign.front()
     campaign.undo()
     assert campaign.goals == {}
+
+
+def test_a_held_site_is_optimised_though_another_is_better():
+    def measure(t):
+        return bowl(t) + 5 * (t["site"] == "new")
+
+    design = Design(*SQUARE.factors, Choice("site", ["old", "new"]))
+    campaign, where = Campaign(design, seed=0, goals={"y": Minimize()}), {"site": "new"}
+    for n, held in (16, {"site": "old"}), (4, where), (4, where):
+        campaign.tell(batch := campaign.ask(n, held), measure(batch))
+    assert bowl(batch).min() < 0.01
+    assert measure(campaign.best(where=where)).item() < 5.01
+
+
+def test_a_very_large_batch_is_distinct():
+    batch = ran(SQUARE, {"y": Minimize()}, bowl, 8).ask(150)
+    assert len(batch.parameters.round(decimals=3).unique(dim=0)) == 150

@@ -6,7 +6,7 @@ is the model's, not the luckiest measurement, among runs that likely meet the sp
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -70,10 +70,10 @@ class Improvement:
         bars = view.bars + (_APART - gaps(design, settings, self.pending)).clip(min=0)
         return np.asarray(self.log_gains(view.objectives) + view.log_chance + BARRED * bars)
 
-    def adding(self, setting: Floats) -> "Improvement":
-        view = (outlook := self.outlook.believing(setting)).view(setting)
-        boxes = self.boxes.without(view.points[0]) if view.likely[0] else self.boxes
-        return Improvement(outlook, boxes, np.vstack([self.pending, setting]))
+    def adding(self, settings: Floats) -> "Improvement":
+        view = (outlook := self.outlook.believing(settings)).view(settings)
+        boxes = reduce(Boxes.without, view.points[view.likely], self.boxes)
+        return Improvement(outlook, boxes, np.vstack([self.pending, settings]))
 
     def rough(self) -> "Improvement":
         return replace(self, outlook=self.outlook.rough())

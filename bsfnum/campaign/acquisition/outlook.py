@@ -65,7 +65,9 @@ class View(NamedTuple):
     @property
     def points(self) -> Floats:
         """The (settings, objectives) expected values."""
-        return np.reshape([each.expected for each in self.objectives], (-1, len(self.bars))).T
+        return np.reshape(
+            [each.expected for each in self.objectives], (len(self.objectives), len(self.bars))
+        ).T
 
 
 @dataclass(frozen=True)

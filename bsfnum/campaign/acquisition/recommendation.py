@@ -33,8 +33,9 @@ class Recommendation:
     taken: Floats
 
     @classmethod
-    def over(cls, outlook: Outlook, runs: Floats) -> "Recommendation":
-        view = outlook.view(runs)
+    def over(cls, outlook: Outlook, runs: Floats, standard: Floats) -> "Recommendation":
+        """`runs` are known not to fail, and the front of `standard` sets the scale."""
+        view = outlook.view(standard)
         front = points = view.points[view.likely] if view.likely.any() else view.points
         if points.shape[1]:
             front = points[undominated(points)]
@@ -66,8 +67,8 @@ class Recommendation:
             scores -= _TIER / 2 * (gaps(design, settings, self.taken) < _APART)
         return np.asarray(scores)
 
-    def adding(self, setting: Floats) -> "Recommendation":
-        return replace(self, taken=np.vstack([self.taken, setting]))
+    def adding(self, settings: Floats) -> "Recommendation":
+        return replace(self, taken=np.vstack([self.taken, settings]))
 
     def rough(self) -> "Recommendation":
         return replace(self, outlook=self.outlook.rough())

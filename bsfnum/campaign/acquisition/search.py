@@ -24,8 +24,8 @@ class Acquisition(Protocol):
     def scores(self, settings: Floats) -> Floats:
         """Higher is better. Adding a pending point should raise none."""
 
-    def adding(self, setting: Floats) -> Self:
-        """Count a (1, columns) setting as pending."""
+    def adding(self, settings: Floats) -> Self:
+        """Count some settings as pending."""
 
     def rough(self) -> Self:
         """Give a quicker form, to sift a large catalogue with."""
@@ -67,7 +67,7 @@ class Search:
         near = moves.step(near, np.full(len(near), 0.1), random)
         pool = np.vstack([seeds, draws, near, moves.boundary(draws[:_BOUNDARY], random)])
         pool = pool[first_of_each(np.rint(design.keys(pool) / SAME))]
-        self.pool, self._seeds = pool[self._are_new(pool)], seeds
+        self.pool = pool[self._are_new(pool)]
 
     def _are_new(self, settings: Floats) -> np.ndarray:
         gaps = self._tree.query(self._design.keys(settings), p=np.inf, distance_upper_bound=SAME)[0]
@@ -93,22 +93,27 @@ class Search:
             scores = _scores(acquisition, pool)
         chosen: list[int] = []
         keys, left = self._design.keys(pool), np.ones(len(pool), bool)
-        while len(chosen) < self._n and left.any():
-            if chosen:
-                acquisition = acquisition.adding(pool[chosen[-1:]])
-                _freshen(acquisition, pool, scores, left)
-            if refine and self._moves and self._random.random() < _FULL_EFFORT / self._n:
-                best = np.flatnonzero(left)[np.argsort(-scores[left], kind="stable")[:_BLOCK]]
-                starts = pool[best[_unlike(keys[best])]]
+        while True:
+            if (
+                refine
+                and self._moves
+                and left.any()
+                and self._random.random() < _FULL_EFFORT / self._n
+            ):
+                starts = pool[_unlike(keys, scores, left, _STARTS)]
                 found, values = self._refined(acquisition, self._moves, starts, keys[chosen])
                 pool, scores = np.vstack([pool, found]), np.append(scores, values)
-                keys, left = (
-                    np.vstack([keys, self._design.keys(found)]),
-                    np.append(left, values > -np.inf),
-                )
-            chosen.append(int(np.flatnonzero(left)[scores[left].argmax()]))
-            left &= np.abs(keys - keys[chosen[-1]]).max(axis=1) > SAME
-        return Picks(pool[chosen], None if rows is None else rows[chosen])
+                keys = np.vstack([keys, self._design.keys(found)])
+                left = np.append(left, values > -np.inf)
+            # Conditioning grows dearer with each pick, so a very large batch takes several at once.
+            count = min(max(1, len(chosen) // _FULL_EFFORT), self._n - len(chosen))
+            for row in (group := _unlike(keys, scores, left, count)):
+                left &= np.abs(keys - keys[row]).max(axis=1) > SAME
+            chosen += group
+            if len(chosen) == self._n or not left.any():
+                return Picks(pool[chosen], None if rows is None else rows[chosen])
+            acquisition = acquisition.adding(pool[group])
+            _freshen(acquisition, pool, scores, left)
 
     def _refined(
         self, acquisition: Acquisition, moves: Neighbourhood, starts: Floats, taken: Floats
@@ -156,12 +161,12 @@ def _freshen(acquisition: Acquisition, pool: Floats, scores: Floats, left: np.nd
         best, done, size = max(best, scores[rows].max()), done + size, min(2 * size, _CHUNK)
 
 
-def _unlike(keys: Floats) -> list[int]:
-    """Give the first row, and the next few that are not beside an earlier one."""
-    rows, free = list[int](), np.ones(len(keys), bool)
-    while len(rows) < _STARTS and free.any():
-        rows.append(int(free.argmax()))
-        free &= np.abs(keys - keys[rows[-1]]).max(axis=1) > 0.1
+def _unlike(keys: Floats, scores: Floats, left: np.ndarray, count: int) -> list[int]:
+    """Give the best row that is left, and the next best that are not beside an earlier one."""
+    rows, free = list[int](), np.flatnonzero(left)
+    while len(rows) < count and len(free):
+        rows.append(int(free[scores[free].argmax()]))
+        free = free[np.abs(keys[free] - keys[rows[-1]]).max(axis=1) > 0.1] if count > 1 else free
     return rows
 
 

@@ -54,8 +54,8 @@ class Spread:
             scores += _CENTRE * (settings == self.centre).all(axis=1)
         return scores + gaps(design, settings, self.runs) * np.where(on_bound, _ON_BOUND, 1)
 
-    def adding(self, setting: Floats) -> "Spread":
-        return replace(self, runs=np.vstack([self.runs, setting]))
+    def adding(self, settings: Floats) -> "Spread":
+        return replace(self, runs=np.vstack([self.runs, settings]))
 
     def rough(self) -> "Spread":
         return self

@@ -24,9 +24,9 @@ class Variety:
         view, distances = self.outlook.view(settings), gaps(self.outlook.design, settings, self.met)
         return np.asarray(view.log_chance + np.log(distances.clip(1e-9, 1)) + BARRED * view.bars)
 
-    def adding(self, setting: Floats) -> "Variety":
+    def adding(self, settings: Floats) -> "Variety":
         """A pending run keeps the others away, whatever its own chance."""
-        return Variety(self.outlook.believing(setting), np.vstack([self.met, setting]))
+        return Variety(self.outlook.believing(settings), np.vstack([self.met, settings]))
 
     def rough(self) -> "Variety":
         return replace(self, outlook=self.outlook.rough())
