@@ -290,6 +290,11 @@ def test_a_held_site_is_optimised_though_another_is_better():
     assert measure(campaign.best(where=where)).item() < 5.01
 
 
+def test_a_held_part_leaves_the_others_on_their_steps():
+    batch = ran(COATING, {"y": Maximize()}, gloss, 24).ask(6, {"resin": 30})
+    assert (batch.settings[:, :4] % 0.5 == 0).all()
+
+
 def test_a_very_large_batch_is_distinct():
     batch = ran(SQUARE, {"y": Minimize()}, bowl, 8).ask(150)
     assert len(batch.parameters.round(decimals=3).unique(dim=0)) == 150

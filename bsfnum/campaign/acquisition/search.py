@@ -58,7 +58,8 @@ class Search:
             return
         self._moves = moves = design.neighbourhood
         draws = design.unvisited(_DRAWS + 2 * n, avoided, random, n)[0]
-        seeds = seeds[moves.allows(seeds)]
+        seeds, allowed = moves.snapped(seeds)
+        seeds = seeds[allowed]
         near = (
             seeds[random.integers(len(seeds), size=min(_BOUNDARY, 4 * len(seeds)))]
             if len(seeds)
