@@ -1,16 +1,29 @@
 """Surrogates that know where they are unsure, and exact choices of what to observe next."""
 
-from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
-from bsfnum.bezier.degree import elevate_degree, reduce_degree
-from bsfnum.bezier.fitting import fit
-from bsfnum.bezier.model import BezierModel
-from bsfnum.bezier.results import ConvergenceError, ConvergenceWarning, FitResult
-from bsfnum.bezier.smooth import SmoothFitResult, SmoothPosterior, fit_smooth
-from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import Campaign, Maximize, Minimize, Receipt, SurpriseWarning, Target, Within
-from bsfnum.core.ensemble import Ensemble
-from bsfnum.design import Choice, Design, Limit, Mixture, Range
-from bsfnum.points import Points, Samples, Selection
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
+    from bsfnum.bezier.degree import elevate_degree, reduce_degree
+    from bsfnum.bezier.fitting import fit
+    from bsfnum.bezier.model import BezierModel
+    from bsfnum.bezier.results import ConvergenceError, ConvergenceWarning, FitResult
+    from bsfnum.bezier.smooth import SmoothFitResult, SmoothPosterior, fit_smooth
+    from bsfnum.bezier.space import BezierSpace
+    from bsfnum.campaign import (
+        Campaign,
+        Maximize,
+        Minimize,
+        Receipt,
+        SurpriseWarning,
+        Target,
+        Within,
+    )
+    from bsfnum.core.ensemble import Ensemble
+    from bsfnum.design import Choice, Design, Limit, Mixture, Range
+    from bsfnum.points import Points, Samples, Selection
 
 __version__ = "0.1.0"
 
@@ -45,3 +58,37 @@ __all__ = [
     "fit_smooth",
     "reduce_degree",
 ]
+
+# Each name is imported on first use, so that the command line can give help without loading torch.
+_HOMES = {
+    "bezier.constraints": "FixedControls QuadraticPenalty",
+    "bezier.degree": "elevate_degree reduce_degree",
+    "bezier.fitting": "fit",
+    "bezier.model": "BezierModel",
+    "bezier.results": "ConvergenceError ConvergenceWarning FitResult",
+    "bezier.smooth": "SmoothFitResult SmoothPosterior fit_smooth",
+    "bezier.space": "BezierSpace",
+    "campaign": "Campaign Maximize Minimize Receipt SurpriseWarning Target Within",
+    "core.ensemble": "Ensemble",
+    "design": "Choice Design Limit Mixture Range",
+    "points": "Points Samples Selection",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return globals().setdefault(
+                name, getattr(importlib.import_module(f"bsfnum.{home}"), name)
+            )
+    if (
+        name.isidentifier()
+        and not name.startswith("_")
+        and importlib.util.find_spec(f"bsfnum.{name}")
+    ):
+        return importlib.import_module(f"bsfnum.{name}")
+    raise AttributeError(f"module 'bsfnum' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -80,16 +80,18 @@ class Journal:
     migrated: Sequence[Entry] = ()
 
     @classmethod
-    def create(cls, path: PathLike, header: Entry, reload: str) -> "Journal":
+    def create(cls, path: PathLike, entries: Sequence[Entry], reload: str) -> "Journal":
         """Make a file that appears whole or not at all. Only an empty one is overwritten."""
-        journal = cls(Path(path).resolve(), 0, uuid.uuid4().hex, reload)
+        journal = cls(Path(path).resolve(), len(entries) - 1, uuid.uuid4().hex, reload)
         try:
             with _writing(journal.path), creating(journal.path) as temporary:
                 with _transaction(temporary, "IMMEDIATE") as database:
                     database.execute("CREATE TABLE head (revision INTEGER, token TEXT)")
-                    database.execute("INSERT INTO head VALUES (0, ?)", [journal.token])
+                    database.execute(
+                        "INSERT INTO head VALUES (?, ?)", [journal.revision, journal.token]
+                    )
                     database.execute(_ENTRIES)
-                    _insert(database, [header], 0)
+                    _insert(database, entries, 0)
                 # SQLite would roll the new file back with what a killed writer left of an old one.
                 if not journal.path.exists() or not journal.path.stat().st_size:
                     Path(f"{journal.path}-journal").unlink(missing_ok=True)

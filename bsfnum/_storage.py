@@ -43,17 +43,22 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         temporary.replace(target)
 
 
+def _require_free(path: PathLike, target: Path) -> None:
+    if target.exists() and (target.is_dir() or target.stat().st_size):
+        raise FileExistsError(f"{path} exists, and is never overwritten; choose another name")
+
+
 @contextmanager
 def creating(path: PathLike) -> Iterator[Path]:
     """Give an empty file that becomes `path` once it is whole, unless `path` holds something."""
     with _beside(path) as (target, temporary):
+        _require_free(path, target)
         temporary.touch(exist_ok=False)
         yield temporary
         try:
             os.link(temporary, target)  # unlike a rename, it cannot overwrite a rival's file
         except OSError:  # the name is taken, or this drive has no links
-            if target.exists() and (target.is_dir() or target.stat().st_size):
-                raise FileExistsError(f"{path} exists") from None
+            _require_free(path, target)
             temporary.replace(target)
 
 

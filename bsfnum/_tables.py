@@ -1,5 +1,6 @@
 """Tables as people type them: columns found by name, and numbers read without guessing."""
 
+import html
 import math
 import numbers
 import re
@@ -21,12 +22,23 @@ ID = "point_id"
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")  # its point may separate thousands
 _PUNCTUATED = re.compile(r"[+-]?[\d.,'\N{RIGHT SINGLE QUOTATION MARK}\s]*\d")
+_FORMULA = re.compile(r"'*\s*[=+@-]|'*[\t\r]")
 _DIGITS = 1e-9  # a spreadsheet that saves a CSV file keeps about ten digits
 
 
 def clean(text: Any) -> str:
     """Give text with its accents composed, and no spaces at the ends or doubled."""
-    return " ".join(unicodedata.normalize("NFC", str(text)).replace("\ufeff", "").split())
+    text = unicodedata.normalize("NFC", str(text)).replace("\ufeff", "")
+    return unescaped(" ".join(text.split()))
+
+
+def escaped(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would take for a formula in a CSV file."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescaped(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def fold(name: Any) -> str:
@@ -34,7 +46,8 @@ def fold(name: Any) -> str:
     return clean(name).casefold()
 
 
-def _loose(name: str) -> str:
+def loosely(name: str) -> str:
+    """Give a header without the spaces, hyphens and underscores between its words."""
     return re.sub(r"(?<=\w)[ _-]+(?=\w)", "", fold(name))
 
 
@@ -80,6 +93,12 @@ def shown(cell: Any) -> str:
     return f"{cell:.12g}" if isinstance(cell, float) else f"{cell!r:.80}"
 
 
+def as_html(heading: str, frame: Frame) -> str:
+    """Give a table for a notebook, in which neither markup nor dollars take effect."""
+    table = frame.astype(object).where(frame.notna(), "").to_html(index=False, max_rows=60)
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(heading)}</p>{table}</div>'
+
+
 def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or hasattr(data, "columns")
 
@@ -114,6 +133,8 @@ class Table:
         """Read a DataFrame or a mapping. An index that has a name is one more column."""
         import pandas
 
+        if isinstance(table, Table):
+            return table
         if isinstance(table, Mapping):
             table = {name: each if np.ndim(each) else [each] for name, each in table.items()}
             if len(lengths := {len(each) for each in table.values()}) > 1:
@@ -148,10 +169,10 @@ class Table:
         exact, present = {fold(name): name for name in known}, set(map(fold, self.names))
         loose: dict[str, list[str]] = {}
         for name in sorted(known, key=lambda name: fold(name) in present):
-            loose.setdefault(_loose(name), []).append(name)
+            loose.setdefault(loosely(name), []).append(name)
 
         def spelling(name: str) -> str:
-            meant = loose.get(_loose(name), [])
+            meant = loose.get(loosely(name), [])
             return exact.get(fold(name)) or (meant[0] if len(meant) == 1 else name)
 
         names = tuple(map(spelling, self.names))

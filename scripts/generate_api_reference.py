@@ -8,9 +8,11 @@ import re
 # A name that starts with a dot is a member.
 PUBLIC = {
     "bsfnum": """
-        Campaign .load .ask .tell .fail .correct .exclude .undo .set_design .set_goals
+        Campaign .init .load .ask .tell .fail .correct .exclude .undo .set_design .set_goals
         .best .front .effects .status .goals .run .predict .interval
-        .to_frame .plot_learning_curve .plot_ternary .design .runs .model .posterior .samples
+        .predictions .to_frame .bench_sheet .report .plot_learning_curve .plot_progress .plot_front
+        .plot_effects .plot_trace .plot_ternary .plot_contour .plot_left_out
+        .design .runs .model .posterior .samples
         .pending .failures .history .path
         Maximize Minimize Target Within
         Receipt .added .skipped .changed .ignored .surprises SurpriseWarning

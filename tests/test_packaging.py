@@ -22,6 +22,9 @@ def test_the_wheel_works_where_no_cache_can_be_written(tmp_path):
         path.relative_to(ROOT) for path in ROOT.glob("bsfnum/**/*.py")
     }
 
+    assert {"example.toml", "report.html"} <= {path.name for path in site.rglob("*")}
+    assert "bsfnum = bsfnum.cli:main" in next(site.glob("*/entry_points.txt")).read_text()
+
     # Files in the way of the cache folders stop even root, which permissions would not.
     home.touch()
     (site / "bsfnum" / "_kernels" / "__pycache__").touch()

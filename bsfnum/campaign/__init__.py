@@ -5,8 +5,9 @@ A tell flows one way: `inputs` and `sheets` give typed rows, `ledger` compares t
 """
 
 from bsfnum.campaign.batch import Batch
-from bsfnum.campaign.campaign import Campaign, Failure, Round
+from bsfnum.campaign.campaign import Campaign
 from bsfnum.campaign.goals import Maximize, Minimize, Target, Within
+from bsfnum.campaign.insight import Failure, Round
 from bsfnum.campaign.receipt import Receipt, SurpriseWarning
 from bsfnum.campaign.status import Status
 from bsfnum.design import Mixture

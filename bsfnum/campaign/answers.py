@@ -13,12 +13,16 @@ from bsfnum.campaign.acquisition.boxes import undominated
 from bsfnum.campaign.acquisition.outlook import Outlook
 from bsfnum.campaign.acquisition.recommendation import Recommendation
 from bsfnum.campaign.acquisition.search import Search
-from bsfnum.campaign.goals import Maximize, Target
 from bsfnum.campaign.receipt import SurpriseWarning
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.surrogate import Surrogate
+from bsfnum.design import Design
 
 _LEVEL = 0.95
+
+
+def own_column(record: Record, name: str) -> str:
+    return free_name(name, [*record.design.names, *record.columns, *record.aims.computed], "model_")
 
 
 def _outlook(record: Record, surrogate: Surrogate) -> Outlook:
@@ -32,66 +36,92 @@ def _outlook(record: Record, surrogate: Surrogate) -> Outlook:
     return outlook
 
 
-def best(record: Record, surrogate: Surrogate, n: int, where: Mapping[str, Any] | None) -> Frame:
+def _made(record: Record) -> Floats:
+    """Give the distinct settings that have results, and that the design still allows."""
+    runs = record.settings(record.observations)
+    runs = runs[[found[0] == row for row, found in enumerate(record.design.matches(runs, runs))]]
+    return np.delete(runs, list(record.design.breaches(runs)), axis=0)
+
+
+def recommended(
+    record: Record,
+    surrogate: Surrogate,
+    n: int,
+    where: Mapping[str, Any] | None = None,
+    made: bool = False,
+) -> Floats:
     outlook, design = _outlook(record, surrogate), record.design
     runs, random = record.settings(record.observations), np.random.default_rng(record.header.seed)
     failed = record.settings(record.having("failed"))
     failed = failed[[not found for found in design.matches(failed, runs)]]
     offered = design.holding(where)
-    search = Search(offered, failed, standard := offered.comparable(runs), n, random)
-    picks = search.picks(
-        Recommendation.over(outlook, runs, standard if len(runs) else offered.filling)
-    )
-    frame, met = _described(record, surrogate, outlook, picks.settings)
-    if not met[:1].all():
-        warnings.warn(
-            f"no recipe is likely to meet {record.aims.specifications}; these are the nearest",
-            SurpriseWarning,
-            stacklevel=3,
-        )
+    standard = offered.comparable(runs) if len(runs) else offered.filling
+    needed = [record.columns.index(name) for name in record.aims.measured]
+    whole = ~np.isnan(record.results(record.observations)[:, needed]).any(axis=1)
+    scores = Recommendation.over(outlook, runs[whole], standard)
+    if made:
+        if not len(listed := _made(record)):
+            return listed
+        offered = Design.listing(design.factors, listed).holding(where)
+    return Search(offered, failed, standard, n, random).picks(scores).settings
+
+
+def best(
+    record: Record, surrogate: Surrogate, n: int, where: Mapping[str, Any] | None, made: bool
+) -> Frame:
+    frame = described(record, surrogate, recommended(record, surrogate, n, where, made))
+    if doubt := doubts(record, frame):
+        warnings.warn(doubt, SurpriseWarning, stacklevel=3)
     return frame
 
 
+def doubts(record: Record, recipes: Frame) -> str:
+    """Say what is wrong with the first of some recipes, if anything is."""
+    if not len(recipes):
+        return "no recipe is left that has not failed"
+    row, windows = recipes.iloc[0], record.aims.specifications
+    if not row.get(own_column(record, "meets"), True):
+        chances = {name: row[own_column(record, f"{name}_chance")] for name in windows}
+        hard = {n: windows[n] for n in windows if chances[n] < 0.5} or windows
+        return f"no recipe is likely to meet {hard}; this is the nearest"
+    return "runs like this one tend to fail" * bool(row.get(own_column(record, "success"), 1) < 0.5)
+
+
 def front(record: Record, surrogate: Surrogate) -> Frame:
-    outlook, runs = _outlook(record, surrogate), record.settings(record.observations)
-    runs = runs[[found[0] == row for row, found in enumerate(record.design.matches(runs, runs))]]
-    runs = np.delete(runs, list(record.design.breaches(runs)), axis=0)
-    view = outlook.view(runs)
+    view = _outlook(record, surrogate).view(runs := _made(record))
     runs, points = runs[view.likely], view.points[view.likely]
-    return _described(
-        record, surrogate, outlook, runs[undominated(points)] if view.objectives else runs
-    )[0]
+    return described(record, surrogate, runs[undominated(points)] if view.objectives else runs)
 
 
-def _described(
-    record: Record, surrogate: Surrogate, outlook: Outlook, settings: Floats
-) -> tuple[Frame, np.ndarray]:
-    """Give a row for each recipe, and mark those that likely meet the specifications."""
-    design, aims, view = record.design, record.aims, outlook.view(settings)
+def suspects(record: Record, surrogate: Surrogate) -> list[int]:
+    """Give the IDs of the runs with a result that the model does not believe."""
+    pairs = zip(record.measurements, surrogate.fits(record), strict=True)
+    return sorted({int(id) for data, fit in pairs if fit for id in data.ids[fit.outliers]})
+
+
+def described(record: Record, surrogate: Surrogate, settings: Floats) -> Frame:
+    """Give a row for each recipe: what is expected of it, and whether it has been made."""
+    design, aims, outlook = record.design, record.aims, surrogate.outlook(record)
     columns, sites, own = design.cells(settings), design.features(settings), dict[str, Any]()
     for name, fit in zip(record.columns, surrogate.fits(record), strict=False):
         if fit is not None:
             columns[name] = fit.predict(sites)
             own[f"{name}_low"], own[f"{name}_high"] = fit.interval(sites, _LEVEL)
     columns |= {name: formula(design, settings) for name, formula in aims.computed.items()}
-    if aims.is_weighted:
-        own["score"] = sum(
-            (goal.weight or 1)
-            * (
-                -np.abs(columns[name] - goal.value)
-                if isinstance(goal, Target)
-                else columns[name] * (1 if isinstance(goal, Maximize) else -1)
-            )
-            for name, goal in aims.objectives.items()
+    if aims.goals and len(outlook.warps) == len(aims.goals):
+        view = outlook.view(settings)
+        own |= {"score": aims.score(columns)} if aims.is_weighted else {}
+        own |= {f"{name}_chance": np.exp(each) for name, each in view.log_chances.items()}
+        own |= (
+            {"chance": np.exp(view.log_chance), "meets": view.likely} if aims.specifications else {}
         )
-    own |= {f"{name}_chance": np.exp(each) for name, each in view.log_chances.items()}
-    if aims.specifications:
-        own |= {"chance": np.exp(view.log_chance), "meets": view.likely}
+    if outlook.risk is not None:
+        own["success"] = outlook.risk.classifier.chance(sites)
     made = record.observations
     ids = [
         made[found[0]].id if found else None
         for found in design.matches(settings, record.settings(made))
     ]
     own["made"] = np.array([id is not None for id in ids], bool)
-    columns |= {free_name(name, columns, "model_"): values for name, values in own.items()}
-    return pandas.DataFrame(columns | {ID: pandas.array(ids, "Int64")}), view.likely
+    columns |= {own_column(record, name): values for name, values in own.items()}
+    return pandas.DataFrame(columns | {ID: pandas.array(ids, "Int64")})

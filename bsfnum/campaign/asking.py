@@ -33,10 +33,25 @@ def next_runs(
         random = np.random.default_rng([record.header.seed, len(record.runs)])
         choose = seek if record.aims.goals else _learn
         settings, rows = choose(record, surrogate, offered, n - len(runs), random)
-        for k, own in enumerate(map(tuple, settings.tolist())):
+        for k in _affordable(record, settings):
+            own = tuple(settings[k].tolist())
             row = None if rows is None else int(rows[k])
             runs.append(Run(record.next_id + len(runs), own, own, batch=batch, row=row))
     return runs
+
+
+def _affordable(record: Record, settings: Floats) -> list[int]:
+    """Give the rows that keep the specifications on computed outputs."""
+    kept = np.ones(len(settings), bool)
+    for name, window in record.aims.specifications.items():
+        if name in record.aims.computed and len(settings):
+            (low, high), values = window.ends, record.aims.computed[name](record.design, settings)
+            slack = 1e-11 * np.abs(values)
+            if not (kept := kept & (low - slack <= values) & (values <= high + slack)).any():
+                raise ValueError(
+                    f"no new setting keeps {name!r} {window}; the nearest has {values[0]:.6g}"
+                )
+    return np.flatnonzero(kept).tolist()
 
 
 def _avoided(record: Record) -> Floats:
@@ -66,7 +81,9 @@ def seek(
         return search.picks(scores)
     if not len(pool := search.pool[:: len(search.pool) // 20_000 + 1]):
         return Picks(pool, None)
-    return search.picks(Spread.over(surrogate.seeking(record), avoided, pool), refine=False)
+    return search.picks(
+        Spread.over(surrogate.seeking(record), avoided, random.permutation(pool)), refine=False
+    )
 
 
 def _learn(

@@ -1,63 +1,46 @@
 """The ask-and-tell loop."""
 
-import math
+import copy
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from torch import Tensor
 from tqdm.auto import tqdm
 
 from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, require_type
-from bsfnum._journal import Journal
 from bsfnum._storage import PathLike
-from bsfnum._tables import Frame
-from bsfnum.bezier.model import BezierModel
-from bsfnum.bezier.smooth import SmoothPosterior
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import asking, events, inputs, migration, running, stopping, surprises, telling
+from bsfnum.campaign import (
+    asking,
+    bench,
+    changes,
+    events,
+    inputs,
+    migration,
+    running,
+    stopping,
+    surprises,
+    telling,
+)
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.events import Header, Names
-from bsfnum.campaign.formulas import Formula
 from bsfnum.campaign.goals import Aims, Goal
 from bsfnum.campaign.inputs import PointsLike, ValuesLike
+from bsfnum.campaign.insight import Insight
 from bsfnum.campaign.ledger import Changed, Ledger
-from bsfnum.campaign.receipt import Line, Receipt
+from bsfnum.campaign.plan import read_plan
+from bsfnum.campaign.receipt import Line, Receipt, SurpriseWarning
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.sheets import output_names
 from bsfnum.campaign.state import State
-from bsfnum.campaign.status import Status, status
-from bsfnum.campaign.surrogate import Surrogate
 from bsfnum.design.design import Design, DomainLike
-from bsfnum.points import Points, Samples
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
-class Round(NamedTuple):
-    """The state after one `tell`.
-
-    Attributes:
-        errors: Each output's leave-one-out root mean square error, noise included, in its own
-            units. It is NaN until two distinct points are observed.
-    """
-
-    number: int
-    observed: int
-    failed: int
-    errors: tuple[float, ...]
-
-
-class Failure(NamedTuple):
-    point: Points
-    reason: str
-
-
-class Campaign:
+class Campaign(Insight):
     """Chooses experiments and keeps their results, to reach goals or to learn the response.
 
     Wherever points go in, they may be a batch, `Points`, plain rows, or a table with a column for
@@ -92,8 +75,9 @@ class Campaign:
         names = None if outputs is None else output_names(design, outputs)
         aims = Aims.checked(goals, computed, design, names)
         header = Header(design, next_seed(seed), names or aims.measured or None, aims)
-        journal = None if path is None else Journal.create(path, header.entry(), migration.RELOAD)
-        self._state = State(Record(header), journal)
+        self._state = State(Record(header))
+        if path is not None:
+            self._state.store(path)
 
     @classmethod
     def _holding(cls, state: State) -> "Campaign":
@@ -106,6 +90,44 @@ class Campaign:
         """Continue a stored campaign, writing to the same file."""
         return cls._holding(State(*migration.load(path)))
 
+    @classmethod
+    def init(
+        cls,
+        plan: PathLike,
+        *,
+        history: PathLike | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
+    ) -> tuple["Campaign", Receipt]:
+        """Make coat.campaign from coat.toml or, if it exists, update its design and goals.
+
+        `history` is a sheet of earlier results, read as `tell` reads it. If it is refused, nothing
+        is written.
+        """
+        read, path = read_plan(plan), Path(plan).with_suffix(".campaign")
+
+        def enter(campaign: Campaign) -> Receipt:
+            changes.require_outputs(campaign._record, read.outputs)
+            lines = changes.revise(campaign._state, read.design, read.goals, read.computed).lines
+            if history is not None:
+                lines += campaign.tell(history, sheet=sheet, decimal=decimal).lines
+            return Receipt(lines)
+
+        if path.exists() and path.stat().st_size:
+            with warnings.catch_warnings(action="ignore", category=SurpriseWarning):
+                enter(copy.copy(campaign := cls.load(path)))
+            return campaign, enter(campaign)
+        campaign = cls(
+            read.design,
+            seed=read.seed,
+            outputs=read.outputs,
+            goals=read.goals,
+            computed=read.computed,
+        )
+        receipt = enter(campaign)
+        campaign._state.store(path)
+        return campaign, receipt
+
     def __copy__(self) -> "Campaign":
         return self._holding(State(self._record, None, self._surrogate.copy()))
 
@@ -117,14 +139,6 @@ class Campaign:
 
     def __setstate__(self, record: Record) -> None:
         self._state = State(record)
-
-    @property
-    def _record(self) -> Record:
-        return self._state.record
-
-    @property
-    def _surrogate(self) -> Surrogate:
-        return self._state.surrogate
 
     def _enter(
         self, kind: type[events.Change], ledger: Ledger, outputs: Names | None = None
@@ -141,12 +155,25 @@ class Campaign:
             self._state.commit(event, after)
         return Receipt(tuple(ledger.lines)).warn(stacklevel=3)
 
-    def ask(self, n: int = 1, where: Mapping[str, Any] | None = None) -> Batch:
-        """Choose n runs, none of them observed, pending or failed. They become pending.
+    def ask(
+        self,
+        n: int = 1,
+        where: Mapping[str, Any] | None = None,
+        *,
+        path: PathLike | None = None,
+        grams: float | None = None,
+    ) -> Batch:
+        """Choose n new runs, which become pending.
 
-        `where`, such as {"catalyst": "tin"}, holds factors or parts fixed for this batch.
         `.indices` are rows of the catalogue, or on other domains the runs' IDs.
+
+        Args:
+            where: Holds factors or parts fixed for this batch, as {"catalyst": "tin"} does.
+            path: A new xlsx, csv or tsv file for the bench sheet. If it cannot be written, nothing
+                is left pending.
+            grams: The weight of each run's mixture, to give the weights of its parts on that sheet.
         """
+        grams = bench.as_grams(self._record, grams)
         with self._state.lock:
             runs = asking.next_runs(self._record, self._surrogate, as_count(n, "n"), where)
             if len(runs) < n:
@@ -154,10 +181,21 @@ class Campaign:
                     f"n={n} exceeds the {len(runs)} point(s) of the domain that are not yet "
                     "observed, pending or failed"
                 )
-            return Batch.of(self._state.commit(events.Ask(tuple(runs))), runs)
+            if path is None:
+                self._state.commit(events.Ask(tuple(runs)))
+            else:
+                bench.issue(self._state, runs, path, grams)
+            return Batch.of(self._record, runs)
 
     def tell(
-        self, points: PointsLike, values: ValuesLike = None, *, changed: Changed = None
+        self,
+        points: PointsLike,
+        values: ValuesLike = None,
+        *,
+        changed: Changed = None,
+        dry_run: bool = False,
+        sheet: str | None = None,
+        decimal: str | None = None,
     ) -> Receipt:
         """Record results, asked for or not, in any order. Any output may be missing, as NaN.
 
@@ -165,13 +203,22 @@ class Campaign:
         plain rows always add runs.
 
         Args:
-            points: Where they were measured. `Samples` and tables may hold the values too.
+            points: Where they were measured. `Samples`, tables, and the path of an xlsx, csv or tsv
+                file may hold the values too.
             values: (rows, outputs) numbers, or the names of the table's result columns.
             changed: What a cell that differs from the record is: "correct" replaces the record,
                 and "replicate" adds a run. By default it is refused.
+            dry_run: Give the receipt, and record nothing.
+            sheet: The file's worksheet, if several hold a table.
+            decimal: The file's decimal mark, if its numbers do not show it.
         """
+        target = copy.copy(self) if dry_run else self
         with self._state.lock:
-            return self._enter(events.Tell, *telling.told(self._record, points, values, changed))
+            if bench.is_path(points):
+                points = bench.read_sheet(
+                    self._record, points, telling.as_outputs(values), sheet, decimal
+                )
+            return target._enter(events.Tell, *telling.told(self._record, points, values, changed))
 
     def fail(self, points: PointsLike, reason: str = "", *, changed: Changed = None) -> Receipt:
         """Record runs that gave no result, by their points or IDs. Later asks keep away."""
@@ -206,15 +253,7 @@ class Campaign:
 
     def set_design(self, design: DomainLike) -> Receipt:
         """Change bounds, steps, options, limits or the catalogue. Every run is kept, and used."""
-        with self._state.lock:
-            design = Design.of(design).replacing(self._record.design)
-            for name, formula in self._record.aims.computed.items():
-                Formula.of(name, formula, design)
-            record = self._state.commit(events.SetDesign(design))
-        outside = surprises.beyond_the_design(
-            record, record.having("pending"), "is pending, and now"
-        )
-        return Receipt((Line("changed", None, f"the design is now {design}"), *outside)).warn(2)
+        return changes.revise(self._state, Design.of(design), None, None)
 
     def set_goals(
         self,
@@ -222,16 +261,7 @@ class Campaign:
         computed: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> Receipt:
         """Replace the goals and, if they are given, the formulas. With no goals, it learns."""
-        with self._state.lock:
-            record = self._record
-            formulas = record.aims.computed if computed is None else computed
-            aims = Aims.checked(
-                goals, formulas, record.design, record.columns if record.width else None
-            )
-            self._state.commit(
-                events.SetGoals(aims, None if record.width else aims.measured or None)
-            )
-        return Receipt((Line("changed", None, f"the goals are now {aims.goals}"),))
+        return changes.revise(self._state, None, {} if goals is None else goals, computed)
 
     def run(
         self,
@@ -283,148 +313,3 @@ class Campaign:
             if executor is None:
                 return running.run_serially(self._state, response, rules, size, bar)
             return running.run_through(executor, self._state, response, rules, size, bar)
-
-    def best(self, n: int = 1, where: Mapping[str, Any] | None = None) -> Frame:
-        """Give the model's n best recipes, with intervals and their chances of meeting the goals.
-
-        The first row is the recommendation. `made` says whether it has been run. If nothing is
-        likely to meet the specifications, it warns, and gives the nearest. `where` is as for `ask`.
-        """
-        from bsfnum.campaign.answers import best
-
-        return best(self._record, self._surrogate, as_count(n, "n"), where)
-
-    def front(self) -> Frame:
-        """Give the runs that, by the model, meet the specifications and are beaten by no other."""
-        from bsfnum.campaign.answers import front
-
-        return front(self._record, self._surrogate)
-
-    def effects(self) -> Frame:
-        """Give each factor's importance to each output, its mean effect, and its direction."""
-        from bsfnum.campaign.effects import effects
-
-        return effects(self._record, self._surrogate)
-
-    def status(self, n: int | None = None) -> Status:
-        """Say what n more runs, by default as many as in the last batch, are likely to gain."""
-        return status(self._record, self._surrogate, None if n is None else as_count(n, "n"))
-
-    @property
-    def goals(self) -> dict[str, Goal]:
-        """The goals now in force."""
-        return dict(self._record.aims.goals)
-
-    @property
-    def model(self) -> BezierModel:
-        """The fit as a Bézier model, for a design of mixtures. It holds within their limits."""
-        return self.posterior.model()
-
-    @property
-    def posterior(self) -> SmoothPosterior:
-        """The fit's uncertainty. Like `model`, it takes fractions by position."""
-        record = self._record
-        return self._surrogate.posterior(record, range(record.width))
-
-    def _predicted(self, points: PointsLike, method: Callable[..., Any]) -> list[Tensor]:
-        """Give a posterior's (rows, outputs) answers, with NaN for outputs that have no fit yet."""
-        record = self._record
-        if not isinstance(points, Points) or isinstance(points, Batch):
-            device = points.parameters.device if isinstance(points, Batch) else None
-            points = record.design.to_points(inputs.settings_of(record, points)).to(device)
-        fitted = [k for k, fit in enumerate(self._surrogate.fits(record)) if fit is not None]
-        answers = []
-        for known in method(self._surrogate.posterior(record, fitted), points):
-            answers.append(known.new_full((len(known), record.width), math.nan))
-            answers[-1][:, fitted] = known
-        return answers
-
-    def predict(self, points: PointsLike) -> Tensor:
-        """Give (rows, outputs) values. An output with fewer than two results so far is NaN."""
-        return self._predicted(points, lambda posterior, at: [posterior.mean(at)])[0]
-
-    def interval(
-        self, points: PointsLike, level: float = 0.95, *, noise: bool = True
-    ) -> tuple[Tensor, Tensor]:
-        """Give (low, high) for a new measurement, or with `noise=False` for the response itself."""
-        low, high = self._predicted(points, lambda p, at: p.interval(at, level, noise=noise))
-        return low, high
-
-    @property
-    def design(self) -> Design:
-        """The factors and limits now in force."""
-        return self._record.design
-
-    @property
-    def runs(self) -> Frame:
-        """A DataFrame of every run: its ID, batch, time, status, settings, results and notes."""
-        from bsfnum.campaign.frames import runs_frame
-
-        return runs_frame(self._record)
-
-    @property
-    def samples(self) -> Samples:
-        """A copy of the runs that have every result, in the order told."""
-        record = self._record
-        done = [run for run in record.observations if run.status == "done"]
-        return Samples(record.design.to_points(record.settings(done)), record.results(done))
-
-    @property
-    def pending(self) -> Batch:
-        """The asked runs that have neither a result nor a failure."""
-        record = self._record
-        return Batch.of(record, record.having("pending"))
-
-    @property
-    def failures(self) -> list[Failure]:
-        """The `point` and `reason` of each failed experiment."""
-        record = self._record
-        points = record.design.to_points(record.settings(failed := record.having("failed")))
-        return [Failure(points.take([k]), run.reason) for k, run in enumerate(failed)]
-
-    @property
-    def history(self) -> list[Round]:
-        """A `Round` for each `tell`. Rounds that have not been fitted are fitted now."""
-        record = self._record
-        return [
-            Round(number, observed, failed, self._surrogate.errors(record, number))
-            for number, (observed, failed) in enumerate(record.rounds, start=1)
-        ]
-
-    @property
-    def path(self) -> Path | None:
-        """The campaign's file, if it has one."""
-        return None if self._state.journal is None else self._state.journal.path
-
-    def to_frame(self, points: PointsLike = None) -> Frame:
-        """Give a DataFrame of IDs, settings and results, in your own units.
-
-        Given points, such as a batch, it has blank result columns to fill in and `tell`. By default
-        it holds the observations, then the pending points.
-        """
-        from bsfnum.campaign.frames import blank_sheet, results_frame
-
-        return results_frame(self._record) if points is None else blank_sheet(self._record, points)
-
-    def plot_learning_curve(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each output's error against the number of observations."""
-        from bsfnum.campaign.plots import learning_curve
-
-        rounds = self.history
-        counts, errors = [each.observed for each in rounds], [each.errors for each in rounds]
-        return learning_curve(counts, errors, self._record.columns, ax)
-
-    def plot_ternary(
-        self, output: int | str = 0, quantity: str = "prediction", ax: "Axes | None" = None
-    ) -> "Axes":
-        """Draw an output's "prediction" or "std" over three parts, with the experiments."""
-        from bsfnum.campaign.plots import ternary
-
-        return ternary(self._record, self._surrogate, output, quantity, ax)
-
-    def __repr__(self) -> str:
-        record = self._record
-        return (
-            f"<Campaign on {', '.join(record.design.names)}: {record.observed} observed, "
-            f"{len(record.having('pending'))} pending, {record.failed} failed>"
-        )

@@ -24,7 +24,7 @@ class Run(NamedTuple):
         planned: Its settings when they were asked for, or first told.
         batch: The number of the `ask` that gave it.
         row: Its row in the catalogue at that time.
-        told_by: How a table last named it, if one has.
+        told_by: How a table named it, if one has. After "loop", no more results are to come.
     """
 
     id: int
@@ -38,7 +38,7 @@ class Run(NamedTuple):
     batch: int | None = None
     row: int | None = None
     replicate_of: int | None = None
-    told_by: Literal["id", "settings"] | None = None
+    told_by: Literal["id", "settings", "loop"] | None = None
 
     @property
     def status(self) -> Status:
@@ -91,14 +91,13 @@ class Exclude(Change): ...
 
 
 @dataclass(frozen=True)
-class SetDesign(Event):
-    design: Design
+class Revise(Event):
+    """The goals now stand thus, and so does the design unless it is None.
 
+    `outputs` names the results, if the goals are the first to.
+    """
 
-@dataclass(frozen=True)
-class SetGoals(Event):
-    """`outputs` names the results, if the goals are the first to."""
-
+    design: Design | None
     aims: Aims
     outputs: Names | None = None
 
@@ -113,8 +112,7 @@ KINDS: dict[str, type[Event]] = {
     "fail": Fail,
     "correct": Correct,
     "exclude": Exclude,
-    "set_design": SetDesign,
-    "set_goals": SetGoals,
+    "revision": Revise,
     "undo": Undo,
 }
 
@@ -127,10 +125,9 @@ def to_entry(event: Event) -> Entry:
     entry = {each.name: getattr(event, each.name) for each in dataclasses.fields(event)}
     if isinstance(event, Change):
         entry["runs"] = [*map(_run_entry, event.runs)]
-    if isinstance(event, SetGoals):
+    if isinstance(event, Revise):
         entry["aims"] = event.aims.description()
-    if isinstance(event, SetDesign):
-        entry["design"] = event.design.description()
+        entry["design"] = event.design and event.design.description()
     return {"kind": kind_of(event)} | entry
 
 
@@ -144,7 +141,7 @@ def from_entry(entry: Entry) -> Event:
         fields["outputs"] = tuple(fields["outputs"])
     if "aims" in fields:
         fields["aims"] = Aims.from_description(fields["aims"])
-    if "design" in fields:
+    if fields.get("design"):
         fields["design"] = Design.from_description(fields["design"])
     return KINDS[kind](**fields)
 

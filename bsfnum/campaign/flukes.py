@@ -3,11 +3,12 @@
 import numpy as np
 
 from bsfnum.campaign.events import Run
-from bsfnum.campaign.goals import Maximize, Target
+from bsfnum.campaign.goals import Target, merit
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.surrogate import Surrogate
 from bsfnum.design import Design
 
+_FAR = 6.0
 _FEWEST = 8  # results, below which nothing is surprising
 
 
@@ -22,28 +23,26 @@ def unconfirmed(record: Record, surrogate: Surrogate, offered: Design) -> Run | 
         data = record.measurements[output := record.columns.index(name)]
         if len(data.ids) < _FEWEST or (fit := surrogate.fit(record, output)) is None:
             continue
-        merits = fit.warp.exactly(data.values) * (1 if isinstance(goal, Maximize) else -1)
-        if isinstance(goal, Target):
-            merits = -np.abs(data.values - goal.value)
+        merits = merit(
+            goal, data.values if isinstance(goal, Target) else fit.warp.exactly(data.values)
+        )
         order = np.argsort(merits)
         (worst, second, best), row = merits[order[[0, -2, -1]]], int(order[-1])
+        misses = np.abs(fit.warp.exactly(data.values) - fit.warp.exactly(fit.left_out))
+        expected = merit(goal, fit.left_out)[row] < np.median(merit(goal, data.values))
+        unheralded = expected and misses[row] > _FAR * np.median(misses)
         run = record.runs[int(data.ids[row])]
-        if (row in fit.outliers or best - second > second - worst) and _is_worth_repeating(
-            record, run, offered
-        ):
+        if (
+            row in fit.outliers or unheralded or best - second > second - worst
+        ) and _is_worth_repeating(record, run, offered):
             return run._replace(row=_row(offered, data.settings[[row]]))
     return None
 
 
 def _is_worth_repeating(record: Record, run: Run, offered: Design) -> bool:
     settings = record.settings([run])
-    values = dict(zip(record.columns, run.results, strict=True))
-    values |= {
-        name: each(record.design, settings)[0] for name, each in record.aims.computed.items()
-    }
-    for name, window in record.aims.specifications.items():
-        if (value := values[name]) is not None and not window.ends[0] <= value <= window.ends[1]:
-            return False
+    if not record.aims.meets(record.values([run]), unknown=True)[0]:
+        return False
     others = [
         each for each in record.runs.values() if not each.excluded or each.replicate_of == run.id
     ]

@@ -5,7 +5,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from bsfnum._inputs import as_positive, require_type
+from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import as_names, fold
 from bsfnum.campaign.formulas import Formula
 from bsfnum.design import Design
@@ -16,6 +20,9 @@ MAX_FRONT = 5
 
 class _Weighted:
     weight: float | None
+
+    def __str__(self) -> str:
+        return repr(self).replace(", weight=None", "").replace("weight=None", "")
 
     def __post_init__(self) -> None:
         if self.weight is not None:
@@ -77,6 +84,13 @@ class Within:
 Objective = Maximize | Minimize | Target
 Goal = Objective | Within
 KINDS: dict[str, type[Goal]] = {k.__name__: k for k in (Maximize, Minimize, Target, Within)}
+
+
+def merit(goal: Objective, values: Floats) -> Floats:
+    """Give what is higher where the goal is better met."""
+    if isinstance(goal, Target):
+        return -np.abs(values - goal.value)
+    return values if isinstance(goal, Maximize) else -values
 
 
 @dataclass(frozen=True)
@@ -146,6 +160,18 @@ class Aims:
         """Whether several objectives make one score."""
         weights = [goal.weight for goal in self.objectives.values()]
         return len(weights) > 1 and None not in weights
+
+    def score(self, values: Mapping[str, Floats]) -> Floats:
+        terms = [(g.weight or 1) * merit(g, values[name]) for name, g in self.objectives.items()]
+        return np.asarray(np.sum(terms, axis=0))
+
+    def meets(self, values: Mapping[str, Floats], unknown: bool = False) -> NDArray[np.bool_]:
+        """Mark the rows within every specification. A missing value counts as `unknown`."""
+        met = np.ones(len(next(iter(values.values()))), bool)
+        for name, window in self.specifications.items():
+            (low, high), own = window.ends, values[name]
+            met &= np.where(np.isnan(own), unknown, (low <= own) & (own <= high))
+        return met
 
     def description(self) -> dict[str, Any]:
         return {

@@ -43,7 +43,7 @@ def as_points(design: Design, points: Any) -> Points:
 def plain_settings(design: Design, points: PointsLike) -> Floats:
     """Read `Points`, or plain rows in the user's units."""
     if isinstance(points, str | os.PathLike):
-        raise TypeError(f"points is the path {points}; read it with pandas, and pass that table")
+        raise TypeError(f"points is the path {points}; only tell and predictions read files")
     if isinstance(points, Batch) and points.design.names == design.names:
         columns = tuple(points.design.cells(points.settings).values())
         table = Table(design.names, columns, range(len(points)), "points")

@@ -255,4 +255,4 @@ def _is_settled(run: Run, row: Row, column: int) -> bool:
         return recorded != run.planned[column]
     # A run that no table has told yet holds its plan, which a sheet may show to fewer decimals.
     rounded = [round(recorded, decimals) for decimals in range(10)]
-    return run.told_by is not None or not agree(rounded, row.settings[column]).any()
+    return run.told_by in ("id", "settings") or not agree(rounded, row.settings[column]).any()

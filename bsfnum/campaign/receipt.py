@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from bsfnum._tables import as_html
+
 Kind = Literal["added", "named", "skipped", "changed", "ignored", "surprise"]
 _MOST_LINES = 20
 
@@ -66,6 +68,12 @@ class Receipt:
     def surprises(self) -> list[str]:
         """What deserves a second look. A call that has any gives a `SurpriseWarning`."""
         return self._texts("surprise")
+
+    def _repr_html_(self) -> str:
+        import pandas
+
+        frame = pandas.DataFrame(self.lines, columns=Line._fields).astype({"point_id": "Int64"})
+        return as_html(repr(self).split("\n")[0], frame)
 
     def warn(self, stacklevel: int) -> "Receipt":
         if self.surprises:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum._tables import free_name
-from bsfnum.campaign.events import Ask, Change, Event, Header, Names, Run, SetDesign, SetGoals, Undo
+from bsfnum.campaign.events import Ask, Change, Event, Header, Names, Revise, Run, Undo
 
 
 class Measurements(NamedTuple):
@@ -73,13 +73,11 @@ class Record:
 
     def _apply(self, event: Event) -> None:
         self.events.append(event)
-        if isinstance(event, SetDesign):
-            self.design = event.design
-        if isinstance(event, Change | SetGoals):
+        if isinstance(event, Change | Revise):
             self.outputs = self.outputs or event.outputs
             self.width = self.width or len(self.outputs or ())
-        if isinstance(event, SetGoals):
-            self.aims = event.aims
+        if isinstance(event, Revise):
+            self.design, self.aims = event.design or self.design, event.aims
         if not isinstance(event, Change):
             return
         self.batches += isinstance(event, Ask)
@@ -141,6 +139,13 @@ class Record:
         """Give (runs, outputs) values, with NaN for those that are missing."""
         blank = (None,) * (self.width or 1)
         return np.array([run.results or blank for run in runs], np.float64).reshape(-1, len(blank))
+
+    def values(self, runs: Sequence[Run]) -> dict[str, Floats]:
+        """Give the measured and the computed outputs, by name."""
+        computed = {
+            n: each(self.design, self.settings(runs)) for n, each in self.aims.computed.items()
+        }
+        return dict(zip(self.columns, self.results(runs).T, strict=True)) | computed
 
     @cached_property
     def measurements(self) -> list[Measurements]:

@@ -94,7 +94,8 @@ def _record(state: State, batch: Batch, returned: ValuesLike) -> None:
                 if not row.has_outcome:
                     reason = f"the response was {values[0].tolist()}"
                     told.rows[k] = row._replace(status="failed", reason=row.reason or reason)
-            runs = tuple(Ledger(record).enter(told).runs.values())
+            changed = Ledger(record).enter(told).runs.values()
+            runs = tuple(run._replace(told_by="loop") for run in changed)
             state.commit(Tell(runs, None if record.outputs else told.outputs))
     except Exception as error:
         shown = returned.tolist() if isinstance(returned, Tensor | np.ndarray) else returned

@@ -11,6 +11,7 @@ import numpy as np
 from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import ID, Cell, Table, as_names, as_number, clean, fold, shown
 from bsfnum.campaign import headers
+from bsfnum.campaign.aids import Aids, as_weighed
 from bsfnum.campaign.events import Names
 from bsfnum.campaign.receipt import Line
 from bsfnum.campaign.record import Record
@@ -48,7 +49,7 @@ class Sheet:
     def __init__(self, record: Record, table: Table, outputs: Sequence[str] = ()) -> None:
         self.record, self.own = record, record.own_columns(record.note_names)
         ours = [ID, *record.design.names, self.own["status"], self.own["reason"]]
-        ours += record.aims.computed
+        ours += [*record.aims.computed, *Aids.of(record).names]
         self.outputs = tuple(outputs) or record.columns
         ours = [name for name in ours if fold(name) not in map(fold, self.outputs)]
         table = table.spelt_as([*ours, *self.outputs])
@@ -80,6 +81,7 @@ class Sheet:
         """Give each row's ID and settings. With an ID, a factor left blank is as recorded."""
         table, design, ids = self.table, self.record.design, self._ids()
         self._refuse_summaries(ids)
+        self.table = table = as_weighed(self.record, table, ids)
         settings, named = design.read(table), np.array([id is not None for id in ids], bool)
         stated = ~np.isnan(settings)
         if not named.all():
@@ -241,10 +243,10 @@ class Sheet:
                 lines.append(Line("ignored", None, f"column {name!r} is numbers with no header"))
             else:
                 notes[name] = [*map(_as_note, self.table.cells(name))]
-        if computed := [
-            name for name in self.record.aims.computed if self.table.filled(name).any()
-        ]:
-            lines.append(Line("ignored", None, f"{computed} follow from the settings"))
+        if computed := [n for n in self.record.aims.computed if self.table.filled(n).any()]:
+            lines.append(
+                Line("ignored", None, f"not read, as a formula gives it: {', '.join(computed)}")
+            )
         if notes:
             text = f"kept as notes, which the model does not use: {', '.join(map(repr, notes))}"
             lines.append(Line("ignored", None, text))

@@ -4,7 +4,9 @@ import threading
 from dataclasses import dataclass, field
 
 from bsfnum._journal import Journal
+from bsfnum._storage import PathLike
 from bsfnum.campaign.events import Event, to_entry
+from bsfnum.campaign.migration import RELOAD
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.surrogate import Surrogate
 
@@ -17,6 +19,11 @@ class State:
     journal: Journal | None = None
     surrogate: Surrogate = field(default_factory=Surrogate)
     lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def store(self, path: PathLike) -> None:
+        """Write all that has happened to a new file, and go on writing there."""
+        entries = [self.record.header.entry(), *map(to_entry, self.record.events)]
+        self.journal = Journal.create(path, entries, RELOAD)
 
     def commit(self, event: Event, after: Record | None = None) -> Record:
         """Write an event, and only then let it take effect. `after` is its result, if known."""

@@ -14,6 +14,8 @@ from bsfnum.campaign.record import Record
 from bsfnum.campaign.surrogate import Surrogate
 
 _LITTLE = 3e-4
+_FIRST, _VOLUME = "chance of meeting the specifications", "share of hypervolume"
+_MORE = "more recipes within the specifications"
 
 
 class Gain(NamedTuple):
@@ -41,18 +43,19 @@ def expected_gain(record: Record, surrogate: Surrogate, settings: Floats) -> Gai
         return None
     if not isinstance(scores, Improvement):
         total = float(np.exp(outlook.view(settings).log_chance).sum())
-        return Gain(total, "more recipes within the specifications", total)
+        return Gain(total, _MORE, total)
     runs = outlook.view(record.settings(record.observations + record.having("pending")))
     if not runs.likely.any():
         chance = -np.expm1(
             np.log1p(-np.exp(outlook.view(settings).log_chance).clip(max=1 - 1e-9)).sum()
         )
-        return Gain(float(chance), "chance of a first recipe within the specifications", 1.0)
+        return Gain(abs(float(chance)), _FIRST, 1.0)
     for setting in settings[:, None]:
         view = scores.outlook.view(setting)
         # A noisy result reveals only some of an improvement that is there.
-        signal = scores.outlook.signal(setting)
-        total += signal * float(np.exp(scores.log_gains(view.objectives) + view.log_chance)[0])
+        total += float(
+            np.exp(scores.log_gains(view.objectives) + view.log_chance + view.signal / 2)[0]
+        )
         scores = scores.adding(setting)
     best, typical = (
         runs.points[runs.likely].max(axis=0),
@@ -60,7 +63,7 @@ def expected_gain(record: Record, surrogate: Surrogate, settings: Floats) -> Gai
     )
     if len(best) > 1:
         share = total / max(float(np.ptp(runs.points, axis=0).prod()), 1e-300)
-        return Gain(share, "of the objectives' joint range in hypervolume", share)
+        return Gain(share, _VOLUME, share)
     name, goal = next(iter(outlook.objectives.items()))
     levels = np.concatenate([typical, best, best + total])
     if not (record.aims.is_weighted or isinstance(goal, Target)):
@@ -93,16 +96,25 @@ class Status:
     unit: str
     worthwhile: bool
 
+    @property
+    def gain_in_words(self) -> str:
+        """What follows "is expected to"."""
+        gain = self.expected_gain or 0
+        if self.unit == _FIRST:
+            return f"find a first recipe within the specifications with a chance of {gain:.0%}"
+        if self.unit == _VOLUME:
+            return f"widen the front by {100 * gain:.2g}% of the space that the runs span"
+        return f"give {gain:.2g} {_MORE}" if self.unit == _MORE else f"gain {gain:.2g} {self.unit}"
+
     def __repr__(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in self.counts.items() if count)
-        errors = [f"{name} to {error:.3g}" for name, error in self.errors.items() if error == error]
+        errors = [f"{name} to {error:.3g}" for name, error in self.errors.items()]
         lines = [f"Runs: {counts or 'none'}."]
         lines += [f"Left-out runs are predicted within: {', '.join(errors)}."] * bool(errors)
         if self.expected_gain is not None:
             verdict = "" if self.worthwhile else " Little is left to gain."
             lines.append(
-                f"Another batch of {self.batch_size} is expected to gain "
-                f"{self.expected_gain:.2g} {self.unit}.{verdict}"
+                f"Another batch of {self.batch_size} is expected to {self.gain_in_words}.{verdict}"
             )
         return "\n".join(lines)
 
@@ -110,7 +122,8 @@ class Status:
 def status(record: Record, surrogate: Surrogate, n: int | None) -> Status:
     counts = dict.fromkeys(("done", "partial", "pending", "failed", "excluded"), 0)
     counts |= Counter(run.status for run in record.runs.values())
-    errors = dict(zip(record.columns, surrogate.errors(record, len(record.rounds)), strict=False))
+    fits = zip(record.columns, surrogate.fits(record), strict=False)
+    errors = {name: fit.error for name, fit in fits if fit is not None}
     latest = [
         run
         for run in record.runs.values()

@@ -88,7 +88,7 @@ class Surrogate:
             self._posterior = kept = fits, SmoothPosterior(fits, read, export)
         return kept[1]
 
-    def _kept(self, record: Record, name: str, work: Callable[[], Result]) -> Result:
+    def kept(self, record: Record, name: str, work: Callable[[], Result]) -> Result:
         """Work something out once for the latest record."""
         if (kept := self._derived)[0] is not record:
             self._derived = kept = record, {}
@@ -97,7 +97,7 @@ class Surrogate:
         return cast(Result, kept[1][name])
 
     def risk(self, record: Record) -> Risk | None:
-        return self._kept(record, "risk", partial(Risk.of, record))
+        return self.kept(record, "risk", partial(Risk.of, record))
 
     def outlook(
         self,
@@ -119,7 +119,7 @@ class Surrogate:
 
     def seeking(self, record: Record) -> Outlook:
         """Give the outlook to choose runs by, in which a missing result counts as pending."""
-        return self._kept(record, "seeking", partial(self._seeking, record))
+        return self.kept(record, "seeking", partial(self._seeking, record))
 
     def _seeking(self, record: Record) -> Outlook:
         outlook = self.outlook(record, cautious_posterior, _FEWEST)

@@ -19,13 +19,20 @@ _SHIFT_CURE = (
 )
 
 
+def as_outputs(values: Any) -> Names:
+    """Give the names of result columns, if that is what `values` is."""
+    names = (values,) if isinstance(values, str) else values
+    return (
+        tuple(names)
+        if isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)
+        else ()
+    )
+
+
 def told(record: Record, points: Any, values: Any, changed: Changed) -> tuple[Ledger, Names | None]:
     """Give the changes, and the outputs' names if they came with any."""
     points = inputs.as_table(points, (ID, *record.design.names))
-    named = isinstance(values, str) or (
-        isinstance(values, list | tuple) and values and all(isinstance(v, str) for v in values)
-    )
-    if not is_table(points) or not (values is None or named):
+    if not is_table(points) or not (values is None or as_outputs(values)):
         rows = inputs.results(record, points, values)
         return Ledger(record, changed).enter(rows), rows.outputs
 

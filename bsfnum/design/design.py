@@ -148,6 +148,10 @@ class Design:
         limits = [f"limits={list(self.limits)}"] * bool(self.limits)
         return f"Design({', '.join([*map(repr, self.factors), *limits])})"
 
+    @property
+    def mixtures(self) -> list[Mixture]:
+        return [factor for factor in self.factors if isinstance(factor, Mixture)]
+
     # Settings, and their other forms
 
     def split(self, settings: Floats) -> Iterator[tuple[Factor, Floats]]:
@@ -243,7 +247,7 @@ class Design:
     @cached_property
     def region(self) -> Floats | None:
         """Features that fill the design, unless it is a whole Bézier space."""
-        mixtures = [factor for factor in self.factors if isinstance(factor, Mixture)]
+        mixtures = self.mixtures
         if isinstance(self.factors[0], Cells) or len(mixtures) == len(self.factors):
             whole = all(np.ptp(each.limits, axis=0).min() == 1 for each in mixtures)
             shuffles = (np.random.default_rng(k).permutation for k in itertools.count())
@@ -260,6 +264,21 @@ class Design:
     def filling(self) -> Floats:
         """Settings that fill the design."""
         return self.draw(_REGION, np.random.default_rng(0))[0]
+
+    @cached_property
+    def centre(self) -> Floats:
+        """A (1, columns) setting near the middle."""
+        keys = self.keys(self.filling)
+        offsets = np.square((keys - keys.mean(axis=0)) / keys.std(axis=0).clip(min=1e-9))
+        return self.filling[[offsets.sum(axis=1).argmin()]]
+
+    @cached_property
+    def extent(self) -> Floats:
+        """About the least and the greatest value of each column."""
+        rows = self.catalogue
+        if rows is None:
+            rows = self.neighbourhood.boundary(self.filling, np.random.default_rng(0))
+        return np.array([rows.min(axis=0), rows.max(axis=0)])
 
     @cached_property
     def frame(self) -> Scaling:
@@ -326,7 +345,8 @@ class Design:
             factors = []
             try:
                 for factor in self.factors:
-                    own = {name: table.cells(name)[0] for name in factor.names if name in table}
+                    read = table.numbers if factor.axes else table.cells
+                    own = {name: read(name)[0] for name in factor.names if name in table}
                     factors.append(factor.holding(own) if own else factor)
                 held = Design(*factors, limits=self.limits)
             except ValueError as error:

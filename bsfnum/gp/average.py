@@ -32,6 +32,7 @@ class ModelAverage:
         guide: The best hyperparameters that can bend anywhere, for planning observations.
         outliers: The rows that look mistyped, and are not believed.
         doubted: The sites of `data` where an outlier has no plain explanation, and might be real.
+        groups: Each row's site in `data`.
     """
 
     layout: Layout
@@ -45,6 +46,7 @@ class ModelAverage:
     guide: Hyperparameters
     outliers: Ints
     doubted: Ints
+    groups: Ints
 
     @cached_property
     def processes(self) -> Sequence[Process]:
@@ -139,6 +141,11 @@ class ModelAverage:
     def _errors(self) -> Floats:
         """Each site's warped leave-one-out residual."""
         return np.asarray(self.shares @ [process.errors for process in self.processes])
+
+    @property
+    def left_out(self) -> Floats:
+        """Each row's prediction from the other sites."""
+        return self.warp.inverse(self.data.values - self._errors)[self.groups]
 
     def _rms(self, sizes: Floats) -> float:
         return math.hypot(*centre_and_spread(sizes, self.data.weights))

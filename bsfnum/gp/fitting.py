@@ -49,4 +49,5 @@ def fit_output(
         guide=next(each for each in account.found if not isinstance(each.prior, Polynomial)),
         outliers=np.flatnonzero(np.isin(owners, outliers)),
         doubted=readings.groups[outliers[readings.counts[outliers] == 0]],
+        groups=readings.groups[owners],
     )

@@ -298,3 +298,20 @@ def test_a_held_part_leaves_the_others_on_their_steps():
 def test_a_very_large_batch_is_distinct():
     batch = ran(SQUARE, {"y": Minimize()}, bowl, 8).ask(150)
     assert len(batch.parameters.round(decimals=3).unique(dim=0)) == 150
+
+
+def test_a_goal_that_cannot_be_measured_somewhere_counts_as_failing_there():
+    def measure(t):
+        return {"y": np.where(t["a"] > 0.6, np.nan, t["a"] + t["b"]), "pH": 7 + t["b"]}
+
+    campaign = ran(SQUARE, {"y": Maximize()}, measure, 36, outputs=["y", "pH"])
+    assert campaign.runs.y[12:].isna().mean() < 0.25
+    assert 0.5 < campaign.best().a.item() <= 0.6
+    with pytest.warns(SurpriseWarning, match="tend to fail"):
+        assert campaign.best(where={"a": 0.95}).success.item() < 0.1
+
+
+def test_a_cost_that_nothing_keeps_is_refused_before_any_run():
+    campaign = Campaign(COATING, goals={"y": Maximize(), "cost": Within(high=0.5)}, computed=COST)
+    with pytest.raises(ValueError, match="no new setting keeps 'cost'"):
+        campaign.ask(4)

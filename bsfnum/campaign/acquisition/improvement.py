@@ -18,6 +18,7 @@ from bsfnum.campaign.acquisition.outlook import BARRED, Normal, Outlook
 
 # Plain expected improvement spends a small budget on corners, so deviations count for less.
 _BOLDNESS = 0.8
+_SIGNAL = 0.5
 _APART = 0.02  # the least gap between pending runs: a sure model would ask for one point twice
 _MARGIN = 0.1  # of the front's extent, by which the reference point lies beyond its worst values
 
@@ -68,7 +69,12 @@ class Improvement:
     def scores(self, settings: Floats) -> Floats:
         view, design = self.outlook.view(settings, _BOLDNESS), self.outlook.design
         bars = view.bars + (_APART - gaps(design, settings, self.pending)).clip(min=0)
-        return np.asarray(self.log_gains(view.objectives) + view.log_chance + BARRED * bars)
+        return np.asarray(
+            self.log_gains(view.objectives)
+            + view.log_chance
+            + _SIGNAL * view.signal
+            + BARRED * bars
+        )
 
     def adding(self, settings: Floats) -> "Improvement":
         view = (outlook := self.outlook.believing(settings)).view(settings)

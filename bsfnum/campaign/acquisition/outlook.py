@@ -1,6 +1,5 @@
 """What each goal's output is expected to be, at any setting."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -46,6 +45,7 @@ class View(NamedTuple):
         objectives: One for each axis of the front, or one for a score.
         log_chances: Of meeting each specification.
         misses: How far the predictions are from meeting them all, in deviations of the outputs.
+        signal: The log of the share of a result's variance that is not noise, at its best output.
         bars: Above zero where a computed output breaks its specification, or runs tend to fail.
     """
 
@@ -53,6 +53,7 @@ class View(NamedTuple):
     log_chances: dict[str, Floats]
     misses: Floats
     bars: Floats
+    signal: Floats
 
     @property
     def log_chance(self) -> Floats:
@@ -108,14 +109,6 @@ class Outlook:
             moments[name] = mean, np.sqrt(variance).clip(min=_SURE)
         return moments
 
-    def signal(self, setting: Floats) -> float:
-        """Give the share of a result's deviation at one setting that is not noise."""
-        sites, shares = self.design.features(setting), []
-        for posterior in self.posteriors.values():
-            variance = float(posterior.moments(sites)[1][0])
-            shares.append(math.sqrt(variance / (variance + posterior.noise)))
-        return max(shares, default=1.0)
-
     def view(self, settings: Floats, boldness: float = 1.0) -> View:
         """`boldness` multiplies the objectives' deviations."""
         sites = self.design.features(settings)
@@ -150,7 +143,13 @@ class Outlook:
             objectives = [
                 _score(objectives, [goal.weight or 1 for goal in self.objectives.values()])
             ]
-        return View(objectives, log_chances, misses, bars)
+        shares = [
+            moments[name][1] ** 2 / (moments[name][1] ** 2 + posterior.noise)
+            for name, posterior in self.posteriors.items()
+            if name in self.objectives
+        ]
+        signal = np.log(np.max(shares, axis=0)) if shares else np.zeros(len(settings))
+        return View(objectives, log_chances, misses, bars, signal)
 
 
 def _score(terms: list[Normal], weights: list[float]) -> Normal:

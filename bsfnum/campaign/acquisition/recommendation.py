@@ -22,13 +22,13 @@ class Recommendation:
     Of several objectives it takes the compromise: the worst is as far along the front as it can be.
 
     Attributes:
-        nadir, extent: The front's worst values, and how far its best are from them.
+        ideal, extent: The front's best values, and how far its worst are from them.
     """
 
     outlook: Outlook
     risk: Risk | None
     runs: Floats
-    nadir: Floats
+    ideal: Floats
     extent: Floats
     taken: Floats
 
@@ -39,17 +39,18 @@ class Recommendation:
         front = points = view.points[view.likely] if view.likely.any() else view.points
         if points.shape[1]:
             front = points[undominated(points)]
-        extent = np.where(np.ptp(front, axis=0) > 0, np.ptp(front, axis=0), view.points.std(axis=0))
+        # An objective that hardly varies along the front must not decide the compromise.
+        extent = np.maximum(np.ptp(front, axis=0), view.points.std(axis=0) / 2)
         risk, outlook = outlook.risk and outlook.risk.strictest(), replace(outlook, risk=None)
         return cls(
-            outlook, risk, runs, front.min(axis=0), np.where(extent > 0, extent, 1), runs[:0]
+            outlook, risk, runs, front.max(axis=0), np.where(extent > 0, extent, 1), runs[:0]
         )
 
     def scores(self, settings: Floats) -> Floats:
         view, design = self.outlook.view(settings), self.outlook.design
         merits = chances = np.exp(view.log_chance)
         if view.objectives:
-            shares = (view.points - self.nadir) / self.extent
+            shares = (view.points - self.ideal) / self.extent
             merits = np.arcsinh(shares.min(axis=1) + 0.01 * shares.sum(axis=1))
         # Among those predicted to miss, the nearest comes first, however little is known of it.
         scores = np.where(

@@ -25,9 +25,14 @@ class Risk(NamedTuple):
     def of(cls, record: Record) -> "Risk | None":
         """Give None unless some runs have failed, and in a pattern."""
         runs = record.having("done", "partial", "failed")
-        if (
-            succeeded := np.array([not run.failed for run in runs], bool)
-        ).all() or not succeeded.any():
+        succeeded = np.array([not run.failed for run in runs], bool)
+        # A goal's result that is no longer to be expected is as good as a failure.
+        for output in (record.columns.index(name) for name in record.aims.measured):
+            latest = max((r.batch or 0 for r in runs if r.result(output) is not None), default=0)
+            for row, run in enumerate(runs):
+                overdue = run.told_by == "loop" or (run.batch or latest) < latest
+                succeeded[row] &= not (overdue and run.result(output) is None)
+        if succeeded.all() or not succeeded.any():
             return None
         sites = record.design.features(record.settings(runs))
         if (classifier := fit_classifier(record.design.layout, sites, succeeded)) is None:

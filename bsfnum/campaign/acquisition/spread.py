@@ -11,6 +11,7 @@ from bsfnum.design import Choice, Range
 
 # Each outweighs the next. A gap is about one at most.
 _REPEATED_OPTION, _CENTRE, _NEW_BOUND = -1e5, 1e3, 3.0
+_CENTRAL = 100  # random candidates, of which the most central is taken
 _ON_BOUND = 0.6  # what a gap counts for on the boundary, where half of it is outside the design
 
 
@@ -20,7 +21,7 @@ class Spread:
 
     Attributes:
         ends: The least and the greatest of each column among the candidates.
-        centre: The candidate nearest to their mean.
+        centre: A candidate near their mean.
     """
 
     outlook: Outlook
@@ -30,7 +31,7 @@ class Spread:
 
     @classmethod
     def over(cls, outlook: Outlook, runs: Floats, pool: Floats) -> "Spread":
-        keys = outlook.design.keys(pool)
+        keys = outlook.design.keys(pool[:_CENTRAL])
         offsets = np.square((keys - keys.mean(axis=0)) / keys.std(axis=0).clip(min=1e-9))
         centre = pool[[offsets.sum(axis=1).argmin()]]
         return cls(outlook, runs, np.array([pool.min(axis=0), pool.max(axis=0)]), centre)

@@ -1,0 +1,3 @@
+from bsfnum.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,70 @@
+"""Change a campaign's design or goals, and say what differs."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from bsfnum._tables import fold
+from bsfnum.campaign import surprises
+from bsfnum.campaign.events import Revise
+from bsfnum.campaign.goals import Aims
+from bsfnum.campaign.receipt import Line, Receipt
+from bsfnum.campaign.record import Record
+from bsfnum.campaign.sheets import output_names
+from bsfnum.campaign.state import State
+from bsfnum.design import Design
+
+
+def revise(
+    state: State,
+    design: Design | None,
+    goals: Mapping[str, Any] | None,
+    computed: Mapping[str, Any] | None,
+) -> Receipt:
+    """Replace those of the three that are given, in one event."""
+    with state.lock:
+        before = state.record
+        design = before.design if design is None else design.replacing(before.design)
+        design = before.design if design == before.design else design
+        aims = Aims.checked(
+            before.aims.goals if goals is None else goals,
+            before.aims.computed if computed is None else computed,
+            design,
+            before.columns if before.width else None,
+        )
+        if design is before.design and aims == before.aims:
+            return Receipt()
+        named = None if before.width else aims.measured or None
+        after = state.commit(Revise(None if design is before.design else design, aims, named))
+    lines = [Line("changed", None, text) for text in _differences(before, after)]
+    if design is not before.design:
+        lines += surprises.beyond_the_design(after, after.having("pending"), "is pending, and now")
+    return Receipt(tuple(lines)).warn(stacklevel=3)
+
+
+def _differences(before: Record, after: Record) -> Iterator[str]:
+    old, new = before.design, after.design
+    if new.catalogue is not None and new is not old:
+        yield f"the design is now a catalogue of {len(new.catalogue):,} rows"
+    else:
+        for first, second in zip(old.factors, new.factors, strict=True):
+            if first != second:
+                yield f"{first} is now {second}"
+    yield from (f"the limit {each} is gone" for each in old.limits if each not in new.limits)
+    yield from (f"the limit {each} is new" for each in new.limits if each not in old.limits)
+    goals = before.aims.goals, after.aims.goals
+    for name in goals[0] | goals[1]:
+        if (was := goals[0].get(name, "no goal")) != (now := goals[1].get(name, "no goal")):
+            yield f"{name}: {was} is now {now}"
+    formulas = before.aims.computed, after.aims.computed
+    for name in formulas[0] | formulas[1]:
+        if formulas[0].get(name) != formulas[1].get(name):
+            yield f"the formula of {name} is {'new' if name in formulas[1] else 'gone'}"
+
+
+def require_outputs(record: Record, outputs: Any) -> None:
+    if outputs is not None and set(map(fold, output_names(record.design, outputs))) != set(
+        map(fold, record.columns)
+    ):
+        raise ValueError(
+            f"a campaign keeps its outputs, {list(record.columns)}, and cannot take {outputs}"
+        )

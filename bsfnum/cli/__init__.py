@@ -1,0 +1,40 @@
+"""The command line. Nothing heavy is imported until a command runs, so that help is instant."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+from bsfnum.cli.parser import build_parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    try:
+        from bsfnum.campaign import SurpriseWarning
+        from bsfnum.cli import commands
+
+        # A receipt prints its own surprises.
+        with warnings.catch_warnings(action="ignore", category=SurpriseWarning):
+            getattr(commands, options.command)(options)
+    except KeyboardInterrupt:
+        return 130
+    except (ValueError, TypeError, RuntimeError, OSError, MemoryError) as error:
+        text = str(error)
+        if isinstance(error, OSError) and error.filename is not None:
+            text = f"{error.filename}: {error.strerror}"
+        for python, shell in _SPELLINGS.items():
+            text = text.replace(python, shell)
+        print(f"bsfnum: error: {text or type(error).__name__}", file=sys.stderr)
+        return 1
+    return 0
+
+
+_SPELLINGS = {
+    'changed="correct"': "--changed correct",
+    'changed="replicate"': "--changed replicate",
+    "decimal= (--decimal)": "--decimal",
+    "sheet= (--sheet)": "--sheet",
+    "call Campaign.load(path), and repeat this": "run the command again",
+    "give it some with set_goals": "add [goals] to its TOML file, and run init again",
+    ". If it was read from a file, check sep= and header=": "",
+}
