@@ -1,10 +1,13 @@
 """Every code block of the README and the docs runs. A page's blocks share one namespace."""
 
 import re
+import shlex
 
 import pytest
 from matplotlib import pyplot as plt
 
+from bsfnum import Campaign
+from bsfnum.cli.parser import build_parser
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -17,6 +20,12 @@ def test_page(page, tmp_path, monkeypatch):
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
+        elif language == "toml":
+            (tmp_path / "plan.toml").write_text(code)
+            Campaign.init("plan.toml")[0].path.unlink()
+        elif code.startswith("bsfnum"):
+            for line in code.splitlines():
+                build_parser().parse_args(shlex.split(line, comments=True)[1:])
         else:
             commands = {line.split("#")[0].strip() for line in code.splitlines()}
             assert commands <= set((ROOT / ".ci" / "run").read_text().splitlines())

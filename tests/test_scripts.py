@@ -13,7 +13,7 @@ def run(script, *arguments):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def test_the_demo_s_error_falls_and_it_saves_a_picture(tmp_path):
+def test_the_pareto_example_s_error_falls_and_it_saves_a_picture(tmp_path):
     output = run("learn_pareto_set.py", "--picture", tmp_path / "picture.png")
     errors = [float(error) for error in re.findall(r"RMSE (\S+)", output)]
     assert len(errors) == 7

@@ -9,7 +9,7 @@ import pandas
 
 from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import ID, Frame, free_name
-from bsfnum.campaign.acquisition.boxes import undominated
+from bsfnum.campaign.acquisition.boxes import proper_front
 from bsfnum.campaign.acquisition.outlook import Outlook
 from bsfnum.campaign.acquisition.recommendation import Recommendation
 from bsfnum.campaign.acquisition.search import Search
@@ -90,7 +90,7 @@ def doubts(record: Record, recipes: Frame) -> str:
 def front(record: Record, surrogate: Surrogate) -> Frame:
     view = _outlook(record, surrogate).view(runs := _made(record))
     runs, points = runs[view.likely], view.points[view.likely]
-    return described(record, surrogate, runs[undominated(points)] if view.objectives else runs)
+    return described(record, surrogate, runs[proper_front(points)] if view.objectives else runs)
 
 
 def suspects(record: Record, surrogate: Surrogate) -> list[int]:

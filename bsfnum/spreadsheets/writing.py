@@ -59,6 +59,7 @@ def _workbook(frame: Frame, styles: Mapping[str, Style]) -> bytes:
     sheet = (book := openpyxl.Workbook()).active
     sheet.title, sheet.freeze_panes, sheet.print_title_rows = "Runs", "B2", "1:1"
     sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
+    sheet.row_dimensions[1].height = 32
     sheet.sheet_properties.pageSetUpPr.fitToPage = True
     marked, boxed = (
         PatternFill("solid", fgColor="FFF8D6"),
@@ -75,15 +76,19 @@ def _workbook(frame: Frame, styles: Mapping[str, Style]) -> bytes:
             if isinstance(value, str) and value:
                 cell.value = ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value)
                 cell.data_type, cell.quotePrefix = "s", True  # never a formula, even once edited
+                cell.alignment = Alignment("left", indent=1)
             elif value != "":
                 cell.value = value
             if row == 1:
-                cell.font, cell.fill = Font(bold=True), PatternFill("solid", fgColor="E4E8EE")
+                cell.font, cell.fill = (
+                    Font("Calibri", 11, bold=True),
+                    PatternFill("solid", fgColor="E4E8EE"),
+                )
                 cell.alignment = Alignment("center", "center", wrap_text=True)
             elif style.role == "input":
                 cell.fill, cell.border = marked, boxed
             elif style.role == "hint":
-                cell.font = Font(color="6B6B6B", italic=True)
+                cell.font = Font("Calibri", 11, color="6B6B6B", italic=True)
             if row > 1 and isinstance(value, float) and decimals is not None:
                 cell.number_format = ("0." + "0" * decimals).rstrip(".")
         shown = [f"{v:.{decimals or 0}f}" if isinstance(v, float) else str(v or "") for v in values]

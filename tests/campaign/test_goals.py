@@ -315,3 +315,11 @@ def test_a_cost_that_nothing_keeps_is_refused_before_any_run():
     campaign = Campaign(COATING, goals={"y": Maximize(), "cost": Within(high=0.5)}, computed=COST)
     with pytest.raises(ValueError, match="no new setting keeps 'cost'"):
         campaign.ask(4)
+
+
+def test_a_front_has_no_tail_where_an_objective_is_flat():
+    def measure(t):
+        return {"f": t["a"] + t["b"], "g": 1 - t["a"] - 1e-4 * t["b"]}
+
+    campaign = ran(SQUARE, {"f": Minimize(), "g": Minimize()}, measure, 32)
+    assert campaign.front().b.max() < 0.05

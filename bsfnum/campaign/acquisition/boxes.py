@@ -7,6 +7,7 @@ import numpy as np
 from bsfnum._kernels.runtime import Floats, Ints
 
 _MOST_BOXES = 4000
+_LEAST_TRADE = 0.01  # of one objective's range, gained for all of another's
 
 
 def undominated(points: Floats) -> Ints:
@@ -16,6 +17,17 @@ def undominated(points: Floats) -> Ints:
         if not (points[kept] >= points[row]).all(axis=1).any():
             kept.append(row)
     return np.array(kept, np.int64)
+
+
+def proper_front(points: Floats) -> Ints:
+    """Give the undominated rows, but for those that gain next to nothing for what they give up.
+
+    A model's objectives are never quite flat, so without this a front grows long, useless tails.
+    """
+    if points.shape[1] < 2 or not len(points):
+        return undominated(points)
+    shares = (points - points.min(axis=0)) / np.ptp(points, axis=0).clip(min=1e-300)
+    return undominated(shares + _LEAST_TRADE * shares.sum(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)

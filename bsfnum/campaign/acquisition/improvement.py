@@ -12,7 +12,7 @@ import numpy as np
 
 from bsfnum._kernels.boxes import sum_boxes
 from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum.campaign.acquisition.boxes import Boxes, undominated
+from bsfnum.campaign.acquisition.boxes import Boxes, proper_front
 from bsfnum.campaign.acquisition.gaps import gaps
 from bsfnum.campaign.acquisition.outlook import BARRED, Normal, Outlook
 
@@ -35,7 +35,7 @@ class Improvement:
     def over(cls, outlook: Outlook, made: Floats, pending: Floats) -> "Improvement":
         view = outlook.view(np.vstack([made, pending]))
         points, met = view.points, view.points[view.likely]
-        front = met[undominated(met)] if len(met) else points
+        front = met[proper_front(met)] if len(met) else points
         # A front of few points says little of its extent, so the runs' spread counts too.
         extent = np.maximum(np.ptp(front, axis=0), points.std(axis=0)).clip(
             min=1e-9 * np.abs(points).max(axis=0)

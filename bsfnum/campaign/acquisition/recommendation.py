@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bsfnum._kernels.runtime import Floats
-from bsfnum.campaign.acquisition.boxes import undominated
+from bsfnum.campaign.acquisition.boxes import proper_front
 from bsfnum.campaign.acquisition.gaps import gaps
 from bsfnum.campaign.acquisition.outlook import Outlook
 from bsfnum.campaign.acquisition.risk import Risk
@@ -38,7 +38,7 @@ class Recommendation:
         view = outlook.view(standard)
         front = points = view.points[view.likely] if view.likely.any() else view.points
         if points.shape[1]:
-            front = points[undominated(points)]
+            front = points[proper_front(points)]
         # An objective that hardly varies along the front must not decide the compromise.
         extent = np.maximum(np.ptp(front, axis=0), view.points.std(axis=0) / 2)
         risk, outlook = outlook.risk and outlook.risk.strictest(), replace(outlook, risk=None)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from bsfnum._kernels.runtime import Floats
 from bsfnum.campaign import answers
 from bsfnum.campaign.goals import Maximize, Objective, Target, merit
 from bsfnum.campaign.plots.scene import (
@@ -55,6 +56,8 @@ def progress(scene: Scene, name: str | None, ax: Axes | None) -> Axes:
     else:
         raise ValueError(f"output {name!r} is not among {list(values)}")
     met, suspect = aims.meets(values), np.isin(ids, answers.suspects(record, scene.surrogate))
+    if not suspect.all():  # a mistyped value is drawn at the edge of the others
+        shown = np.where(suspect, shown.clip(*_span(shown[~suspect])), shown)
     ax = axes(ax)
     groups: list[tuple[Any, dict[str, Any]]] = [
         (
@@ -81,6 +84,11 @@ def progress(scene: Scene, name: str | None, ax: Axes | None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend(ax, 4)
     return ax
+
+
+def _span(values: Floats) -> tuple[float, float]:
+    values = values[~np.isnan(values)]
+    return (values.min(), values.max()) if len(values) else (-np.inf, np.inf)
 
 
 def front(scene: Scene, names: Sequence[str] | None, ax: Axes | None) -> Axes:

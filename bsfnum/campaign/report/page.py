@@ -102,8 +102,10 @@ def _factors(scene: Scene, name: str) -> Iterator[Picture]:
     yield _picture(caption, traces, 0.4 + 1.5 * -(-count // 2), count)
 
 
-def _slices(scene: Scene, name: str, ranked: list[str]) -> Iterator[Picture]:
-    design = scene.record.design
+def _slices(scene: Scene, name: str) -> Iterator[Picture]:
+    """Map the settings that matter most, unless even they would show nothing but noise."""
+    design, rows = scene.record.design, scene.effects[scene.effects.output == name]
+    ranked, matter = rows.factor.tolist(), set(rows.factor[rows.importance > 0.01])
     held = {k: words.number(column.tolist()[0]) for k, column in design.cells(scene.anchor).items()}
 
     def caption(varied: list[str]) -> str:
@@ -113,7 +115,11 @@ def _slices(scene: Scene, name: str, ranked: list[str]) -> Iterator[Picture]:
         )
 
     for factor in design.factors:
-        if isinstance(factor, Mixture | Cells) and len(factor.names) > 2:
+        if (
+            isinstance(factor, Mixture | Cells)
+            and len(factor.names) > 2
+            and matter & set(factor.names)
+        ):
             parts = [each for each in ranked if each in factor.names][:3]
             parts = [each for each in factor.names if each in parts]
             with suppress(ValueError):  # the best recipe may leave these three no room
@@ -123,7 +129,7 @@ def _slices(scene: Scene, name: str, ranked: list[str]) -> Iterator[Picture]:
     ranges = {
         each.name for each in design.factors if isinstance(each, Range) and each.low < each.high
     }
-    if len(pair := [each for each in ranked if each in ranges][:2]) == 2:
+    if len(pair := [each for each in ranked if each in ranges][:2]) == 2 and pair[0] in matter:
         yield _picture(
             caption(pair), partial(plots.contour, scene, pair[0], pair[1], name, "prediction"), 3.5
         )
@@ -274,9 +280,7 @@ def render(scene: Scene, title: str) -> str:
         page["factors"], page["slices"] = [], []
         for name in pictured if has_factors else ():
             page["factors"].append((name, list(_factors(scene, name))))
-            page["slices"] += _slices(
-                scene, name, scene.effects[scene.effects.output == name].factor.tolist()
-            )
+            page["slices"] += _slices(scene, name)
         page["checks"] = [
             _picture(
                 f"{name}: the nearer the line, the better.", partial(plots.left_out, scene, name)

@@ -66,7 +66,7 @@ def summary(
     ]
     runs = counted(record.observed, "run")
     first = f"This campaign aims {purpose(record)}, and has results from {runs}"
-    first += f" ({', '.join(others)})." if others else "."
+    first += f", besides {listed(others)}." if others else "."
     if not explained:
         return [
             first,
