@@ -90,7 +90,13 @@ def agree(a: Any, b: Any) -> NDArray[np.bool_]:
 
 
 def shown(cell: Any) -> str:
-    return f"{cell:.12g}" if isinstance(cell, float) else f"{cell!r:.80}"
+    return (
+        f"{cell:.12g}"
+        if isinstance(cell, float)
+        else f"{cell!r:.80}"
+        if isinstance(cell, str)
+        else str(cell)
+    )
 
 
 def as_html(heading: str, frame: Frame) -> str:
@@ -227,7 +233,7 @@ class Table:
                     "take effect only in a column that holds no words"
                 )
             raise ValueError(
-                f"{self.where(row)} has {cell!r:.80} in column {name!r}, which is not a plain "
+                f"{self.where(row)} has {shown(cell)} in column {name!r}, which is not a plain "
                 f"finite number; {advice}"
             )
         if column.dtype == object:

@@ -72,9 +72,15 @@ def test_a_campaign_from_toml_to_report(run, tmp_path):
     rows = run("ask coat.campaign -n 2 --where catalyst=tin temp=150 --json")
     assert [(row["catalyst"], row["temp"]) for row in rows] == [("tin", 150)] * 2
     assert run("export coat.campaign --pending --json") == rows
-    assert "gloss" in run("correct coat.campaign 0 gloss=50") + run("exclude coat.campaign 1 dusty")
+    assert "gloss" in run("correct coat.campaign 0 gloss=50.125") + run(
+        "exclude coat.campaign 1 dusty"
+    )
     assert "catalyst" in run("effects coat.campaign")
     assert run("front coat.campaign --json")[0]["made"]
+    assert run("fail coat.campaign 24") == "1 failed\n"
+    (tmp_path / "mine.html").write_text("precious")
+    assert "no earlier report" in run("report coat.campaign -o mine.html", fails=True)
+    (tmp_path / "coat.html").write_text('<meta name="generator" content="bsfnum">')
     run("report coat.campaign")
     assert "dusty" in (tmp_path / "coat.html").read_text()
 
@@ -88,7 +94,7 @@ def test_init_again_shows_and_applies_changes_or_none_of_them(run, tmp_path):
     plan.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     shown = run("init coat.toml")
     assert "the limit resin + hardener <= 60 is new" in shown
-    assert "low=400" in shown
+    assert "is now viscosity from 400 to 800" in shown
     assert Campaign.load("coat.campaign").goals["viscosity"] == Within(400, 800)
     assert "nothing new" in run("init coat.toml")
 
@@ -169,6 +175,8 @@ def test_a_catalogue_and_its_history(run, tmp_path):
         ("[ranges.t]\nlow = 1\nhigh = 2\nlimits = []", "belongs at the top"),
         ("[ranges.t]\nlow = 1,5", "line 2"),
         ("[ranges.t]\nlow = 1", "high of 't'"),
+        ("[choices]\nc = ['a']\noutputs = ['y']", "belongs at the top"),
+        ("[ranges]\nt = { values = [0,5, 1,5] }", "decimals take a point"),
         ("[range.t]", "is it 'ranges'?"),
         ("[mixture]\ntotal = 100", "needs 'parts'"),
         ("[choices]\nc = 'tin'", "must be a list"),

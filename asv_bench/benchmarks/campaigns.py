@@ -26,7 +26,7 @@ class WarmRound(Call):
         def call():
             campaign = copy.copy(before)
             campaign.tell(samples.take(slice(90, None)))
-            return campaign.model, campaign.ask(10)
+            return campaign.ask(10)
 
         return call
 

@@ -50,6 +50,10 @@ def as_weighed(record: Record, table: Table, ids: Sequence[int | None]) -> Table
         for row in np.flatnonzero(np.nansum(grams, axis=1) > 0).tolist():
             shares, id = np.nan_to_num(grams[row]) / np.nansum(grams[row]), ids[row]
             planned = typed[row] if id is None else np.array(record.runs[id].planned)[own]
+            shares = np.where(np.isnan(grams[row]) & (planned > 0), np.nan, shares)
+            if np.isnan(shares).any():
+                name = weights[mixture.names[int(np.isnan(shares).argmax())]]
+                raise ValueError(f"{table.where(row)} has no {name!r}; type its weight, or 0")
             if any(_matches(shares, each) for each in (typed[row], planned)):
                 continue
             if not np.isnan(typed[row]).all() and (

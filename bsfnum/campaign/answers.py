@@ -1,7 +1,7 @@
 """The best recipes and the front, as the model sees them."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from bsfnum.campaign.acquisition.recommendation import Recommendation
 from bsfnum.campaign.acquisition.search import Search
 from bsfnum.campaign.receipt import SurpriseWarning
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.surrogate import Surrogate
+from bsfnum.campaign.surrogate import FEWEST, Surrogate
+from bsfnum.campaign.words import listed, wish
 from bsfnum.design import Design
 
 _LEVEL = 0.95
@@ -60,9 +61,9 @@ def recommended(
     whole = ~np.isnan(record.results(record.observations)[:, needed]).any(axis=1)
     scores = Recommendation.over(outlook, runs[whole], standard)
     if made:
-        if not len(listed := _made(record)):
-            return listed
-        offered = Design.listing(design.factors, listed).holding(where)
+        if not len(known := _made(record)):
+            return known
+        offered = Design.listing(design.factors, known).holding(where)
     return Search(offered, failed, standard, n, random).picks(scores).settings
 
 
@@ -82,8 +83,13 @@ def doubts(record: Record, recipes: Frame) -> str:
     row, windows = recipes.iloc[0], record.aims.specifications
     if not row.get(own_column(record, "meets"), True):
         chances = {name: row[own_column(record, f"{name}_chance")] for name in windows}
-        hard = {n: windows[n] for n in windows if chances[n] < 0.5} or windows
+        hard = listed(
+            wish(n, windows[n]) for n in [n for n in windows if chances[n] < 0.5] or windows
+        )
         return f"no recipe is likely to meet {hard}; this is the nearest"
+    counts = [len(record.measurements[record.columns.index(n)].ids) for n in record.aims.measured]
+    if min(counts, default=FEWEST) < FEWEST:
+        return f"with only {min(counts)} results, this is little more than a guess"
     return "runs like this one tend to fail" * bool(row.get(own_column(record, "success"), 1) < 0.5)
 
 
@@ -93,10 +99,13 @@ def front(record: Record, surrogate: Surrogate) -> Frame:
     return described(record, surrogate, runs[proper_front(points)] if view.objectives else runs)
 
 
-def suspects(record: Record, surrogate: Surrogate) -> list[int]:
+def suspects(
+    record: Record, surrogate: Surrogate, names: Collection[str] | None = None
+) -> list[int]:
     """Give the IDs of the runs with a result that the model does not believe."""
-    pairs = zip(record.measurements, surrogate.fits(record), strict=True)
-    return sorted({int(id) for data, fit in pairs if fit for id in data.ids[fit.outliers]})
+    outputs = zip(record.columns, record.measurements, surrogate.fits(record), strict=False)
+    fits = [(data, fit) for name, data, fit in outputs if fit and (names is None or name in names)]
+    return sorted({int(id) for data, fit in fits for id in data.ids[fit.outliers]})
 
 
 def described(record: Record, surrogate: Surrogate, settings: Floats) -> Frame:

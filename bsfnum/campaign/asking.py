@@ -15,6 +15,7 @@ from bsfnum.campaign.flukes import unconfirmed
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import require_room
 from bsfnum.campaign.surrogate import Surrogate, is_informed
+from bsfnum.campaign.words import wish
 from bsfnum.design import Design
 from bsfnum.gp import node_count, plan_batch, shortlist_size
 
@@ -49,7 +50,7 @@ def _affordable(record: Record, settings: Floats) -> list[int]:
             slack = 1e-11 * np.abs(values)
             if not (kept := kept & (low - slack <= values) & (values <= high + slack)).any():
                 raise ValueError(
-                    f"no new setting keeps {name!r} {window}; the nearest has {values[0]:.6g}"
+                    f"no new setting keeps {wish(name, window)}; the nearest has {values[0]:.6g}"
                 )
     return np.flatnonzero(kept).tolist()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bsfnum._tables import fold
-from bsfnum.campaign import surprises
+from bsfnum.campaign import surprises, words
 from bsfnum.campaign.events import Revise
 from bsfnum.campaign.goals import Aims
 from bsfnum.campaign.receipt import Line, Receipt
@@ -42,19 +42,23 @@ def revise(
 
 
 def _differences(before: Record, after: Record) -> Iterator[str]:
-    old, new = before.design, after.design
-    if new.catalogue is not None and new is not old:
-        yield f"the design is now a catalogue of {len(new.catalogue):,} rows"
-    else:
-        for first, second in zip(old.factors, new.factors, strict=True):
-            if first != second:
-                yield f"{first} is now {second}"
-    yield from (f"the limit {each} is gone" for each in old.limits if each not in new.limits)
-    yield from (f"the limit {each} is new" for each in new.limits if each not in old.limits)
-    goals = before.aims.goals, after.aims.goals
-    for name in goals[0] | goals[1]:
-        if (was := goals[0].get(name, "no goal")) != (now := goals[1].get(name, "no goal")):
-            yield f"{name}: {was} is now {now}"
+    if after.design is not before.design:
+        old, new = words.factors(before.design), words.factors(after.design)
+        was = {name: text for name, text in old if name in before.design.names}
+        lines = [
+            f"{n}: {was[n]} is now {t}" if n in was else f"the {n} {t} is new"
+            for n, t in new
+            if (n, t) not in old
+        ]
+        lines += [f"the {n} {t} is gone" for n, t in old if (n, t) not in new and n not in was]
+        yield from lines or ["the design's catalogue or descriptors have changed"]
+    for name in before.aims.goals | after.aims.goals:
+        first, second = (
+            words.wish(name, each.goals[name], True) if name in each.goals else "none"
+            for each in (before.aims, after.aims)
+        )
+        if first != second:
+            yield f"the goal for {name} was {first}, and is now {second}"
     formulas = before.aims.computed, after.aims.computed
     for name in formulas[0] | formulas[1]:
         if formulas[0].get(name) != formulas[1].get(name):
@@ -66,5 +70,6 @@ def require_outputs(record: Record, outputs: Any) -> None:
         map(fold, record.columns)
     ):
         raise ValueError(
-            f"a campaign keeps its outputs, {list(record.columns)}, and cannot take {outputs}"
+            f"a campaign keeps its outputs, {list(record.columns)}, and cannot take "
+            f"{outputs}; start a new campaign, with this one's runs as its history"
         )

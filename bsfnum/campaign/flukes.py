@@ -8,14 +8,15 @@ from bsfnum.campaign.record import Record
 from bsfnum.campaign.surrogate import Surrogate
 from bsfnum.design import Design
 
-_FAR = 6.0
+_FAR = 6.0  # median misses, which is four deviations
 _FEWEST = 8  # results, below which nothing is surprising
 
 
 def unconfirmed(record: Record, surrogate: Surrogate, offered: Design) -> Run | None:
     """Give a run that alone has the best value of a goal, if the other runs give no hint of it.
 
-    That is so if the fit discounts it, or if its lead is greater than the range of all the others.
+    That is so if the fit does not believe it, if its lead is greater than the range of all the
+    others, or if they put it far off, in their worse half.
     """
     for name, goal in record.aims.objectives.items():
         if name in record.aims.computed or not record.width:

@@ -217,6 +217,12 @@ class Insight:
 
         if Path(path).suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"a report's name must end in .html, which {path} does not")
+        if (
+            Path(path).is_file()
+            and (start := Path(path).read_bytes()[:400])
+            and b'"bsfnum"' not in start
+        ):
+            raise FileExistsError(f"{path} exists, and is no earlier report; choose another name")
         write_bytes(path, render(self._scene, Path(self.path or path).stem).encode())
         return Path(path)
 

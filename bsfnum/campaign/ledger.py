@@ -15,6 +15,7 @@ from bsfnum.campaign.rows import Row, Rows, require_room
 
 Changed = Literal["correct", "replicate"] | None
 _ASTRAY = 0.2 + 1e-9  # of a factor's range: a dose further than this from its plan may be a slip
+_SHOWN = 1e-4  # of a range: less than this is no change, if it is a rounding
 _MOST_FAULTS = 8
 
 
@@ -108,6 +109,12 @@ class Ledger:
     def amend(self, run: Run, row: Row, told_by: Literal["id", "settings"] | None) -> None:
         """Bring a run up to date with its row."""
         moved = np.flatnonzero(row.stated & ~agree(run.settings, row.settings))
+        if run.results and len(moved):  # a sheet saved as CSV holds only the decimals that it shows
+            gaps = self.record.design.deviations(row.settings[None], np.array([run.settings]))[0]
+            shown_as = [
+                gaps[k] < _SHOWN and _rounds(run.settings[k], row.settings[k]) for k in moved
+            ]
+            moved = moved[~np.array(shown_as)] if run.told_by else moved
         if row.id is None and len(moved) and self._is_same_blend(run, row):
             moved = moved[:0] if run.results else moved
             row = row._replace(stated=np.zeros_like(row.stated))
@@ -254,5 +261,9 @@ def _is_settled(run: Run, row: Row, column: int) -> bool:
     if not run.results:
         return recorded != run.planned[column]
     # A run that no table has told yet holds its plan, which a sheet may show to fewer decimals.
-    rounded = [round(recorded, decimals) for decimals in range(10)]
-    return run.told_by in ("id", "settings") or not agree(rounded, row.settings[column]).any()
+    return run.told_by in ("id", "settings") or not _rounds(recorded, row.settings[column])
+
+
+def _rounds(a: float, b: float) -> bool:
+    """Tell whether one number is the other to fewer decimals."""
+    return any(agree([round(x, k) for k in range(10)], y).any() for x, y in ((a, b), (b, a)))

@@ -1,6 +1,7 @@
 """Read a campaign's design and goals from TOML."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,11 @@ from bsfnum.design.factor import Factor
 from bsfnum.spreadsheets import Percent, read_table
 from bsfnum.spreadsheets.grids import read_text
 
-_LOOSE = "limits", "outputs", "seed"  # keys that belong above the first [section]
+_LOOSE: dict[str, Any] = {
+    "limits": list,
+    "outputs": list,
+    "seed": int,
+}  # keys that belong above the first [section]
 _SECTIONS = "mixture", "ranges", "choices", "catalogue", "goals", "computed"
 _DIRECTIONS: dict[str, type[Maximize | Minimize]] = {
     "maximize": Maximize,
@@ -49,11 +54,11 @@ def _table(
     value: Any, keys: Sequence[str] | None = None, needed: Sequence[str] = ()
 ) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise ValueError(f"it must be a table of key = value, not {value!r:.80}")
+        raise ValueError(
+            f"it must be a table, as in {{ {(keys or ['name'])[0]} = ... }}, not {value!r:.80}"
+        )
     for key in value:
-        if key in _LOOSE and (
-            key not in keys if keys else isinstance(value[key], list) and key == "limits"
-        ):
+        if isinstance(value[key], _LOOSE.get(key, ())) and key not in (keys or ()):
             raise ValueError(f"{key!r} belongs at the top of the file, above every [section]")
         if keys is not None and key not in keys:
             near = difflib.get_close_matches(key.lower(), keys, 1)
@@ -66,10 +71,22 @@ def _table(
     return value
 
 
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        at = re.search(r"line (\d+)", str(error))
+        line = text.strip("\n").split("\n")[-1] if at is None else text.split("\n")[int(at[1]) - 1]
+        raise ValueError(
+            f"{error}, in: {line.strip():.100}. Text, and a name with spaces or signs, go in "
+            "straight quotes; decimals take a point; and a path takes forward slashes"
+        ) from None
+
+
 def read_plan(path: PathLike) -> Plan:
     text = read_text(path := Path(path), "save it as UTF-8")
     with _within(path.name):
-        plan = _table(tomllib.loads(text), _SECTIONS + _LOOSE)
+        plan = _table(_parsed(text), [*_SECTIONS, *_LOOSE])
         limits = []
         for number, each in enumerate(_listed(plan.get("limits", [])), start=1):
             with _within(f"limit {number}"):
@@ -92,6 +109,8 @@ def read_plan(path: PathLike) -> Plan:
                     goals[name] = _goal(each)
         with _within("[computed]"):
             computed = _table(plan.get("computed", {}))
+        if not isinstance(plan.get("outputs", []), list):
+            raise ValueError('outputs must be a list, as in ["gloss", "haze"]')
         return Plan(design, goals, computed, plan.get("outputs"), plan.get("seed"))
 
 
@@ -109,7 +128,13 @@ def _factors(section: str, content: Any, folder: Path) -> Iterator[Factor]:
         for name, each in _table(content).items() if section in ("ranges", "choices") else ():
             with _within(name):
                 if section == "ranges":
-                    yield Range(name, **_table(each, ["low", "high", "step", "log", "values"]))
+                    yield (
+                        made := Range(
+                            name, **_table(each, ["low", "high", "step", "log", "values"])
+                        )
+                    )
+                    if made.values and len(made.values) < len(each["values"]):
+                        raise ValueError("a value is there twice; decimals take a point, as in 0.5")
                 else:
                     yield Choice(name, _options(each, folder))
 
@@ -167,8 +192,9 @@ def _settings(
     table = read_table(path, (), None, MAX_ROWS, texts=texts, **options)
     columns = []
     for raw, cells in zip(plain.columns, table.columns, strict=True):
-        if all(cell is None or isinstance(cell, str) for cell in cells):
-            cells = raw  # in a column of text, "NA" is an option
+        coded = any(isinstance(cell, str) and re.fullmatch(r"0\d+", cell) for cell in raw)
+        if coded or all(cell is None or isinstance(cell, str) for cell in cells):
+            cells = raw  # in a column of text, "NA" and "007" are options
         columns.append(
             np.array(
                 [float(f"{100 * c:.14g}") if isinstance(c, Percent) else c for c in cells], object

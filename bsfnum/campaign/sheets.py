@@ -90,6 +90,8 @@ class Sheet:
                     f"{table.where(int(lost.argmax()))} has neither a {ID} nor settings, so it "
                     f"names no run; fill them in or, {_SUMMARY_CURE}"
                 )
+            if ID not in table and not any(name in table for name in design.names):
+                table.require([ID])
             table.require(design.names)
         recorded = np.full(settings.shape, np.nan)
         recorded[named] = self.record.settings([self.record.runs[i] for i in ids if i is not None])

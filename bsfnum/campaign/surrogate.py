@@ -30,7 +30,7 @@ from bsfnum.gp import (
 )
 
 Result = TypeVar("Result")
-_FEWEST = 5  # distinct results of an output, before it steers a search
+FEWEST = 5  # distinct results of an output, before its model is gone by
 _STALE = 1.25  # the growth in results after which an old fit no longer vouches for new ones
 
 
@@ -122,7 +122,7 @@ class Surrogate:
         return self.kept(record, "seeking", partial(self._seeking, record))
 
     def _seeking(self, record: Record) -> Outlook:
-        outlook = self.outlook(record, cautious_posterior, _FEWEST)
+        outlook = self.outlook(record, cautious_posterior, FEWEST)
         runs, posteriors = record.having("pending", "partial", "failed"), dict(outlook.posteriors)
         outputs = {name: record.columns.index(name) for name in posteriors}
         if not any(np.ptp(record.measurements[k].values / 2) for k in outputs.values()):

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from argparse import ArgumentTypeError
 from collections.abc import Sequence
 
 from bsfnum.cli.parser import build_parser
@@ -18,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             getattr(commands, options.command)(options)
     except KeyboardInterrupt:
         return 130
-    except (ValueError, TypeError, RuntimeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, RuntimeError, OSError, MemoryError, ArgumentTypeError) as error:
         text = str(error)
         if isinstance(error, OSError) and error.filename is not None:
             text = f"{error.filename}: {error.strerror}"
@@ -33,6 +34,11 @@ _SPELLINGS = {
     'changed="correct"': "--changed correct",
     'changed="replicate"': "--changed replicate",
     "decimal= (--decimal)": "--decimal",
+    ", as Points.from_amounts does to 1": "",
+    ", or a DataFrame of descriptors": "",
+    ", or read the file with its own decimal=',' or thousands=": "",
+    ". Those take effect only in a column that holds no words": "",
+    ". If it held text such as 'None' or 'NA', read the file with keep_default_na=False": "",
     "sheet= (--sheet)": "--sheet",
     "call Campaign.load(path), and repeat this": "run the command again",
     "give it some with set_goals": "add [goals] to its TOML file, and run init again",

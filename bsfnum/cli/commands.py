@@ -11,7 +11,7 @@ from typing import Any
 
 from bsfnum._storage import creating
 from bsfnum._tables import Frame
-from bsfnum.campaign import Campaign, Receipt, SurpriseWarning
+from bsfnum.campaign import Campaign, Receipt, SurpriseWarning, words
 from bsfnum.cli.parser import pair
 from bsfnum.spreadsheets import write_table
 
@@ -69,12 +69,21 @@ def init(options: Namespace) -> None:
             "init needs a TOML file; for one to start from, run: bsfnum init --example"
         )
     known = (path := options.plan.with_suffix(".campaign")).exists()
-    _, receipt = Campaign.init(
+    campaign, receipt = Campaign.init(
         options.plan, history=options.history, sheet=options.sheet, decimal=options.decimal
     )
-    if known or receipt.lines:
-        return _receipt(options, receipt, f"{path}: " if known else f"Wrote {path}, with ")
-    return _wrote(options, path, f" Next, run: bsfnum ask {path} -n 8 -o week1.xlsx")
+    if known:
+        return _receipt(options, receipt, f"{path}: ")
+    understood = [f"  {name}: {text}" for name, text in words.factors(campaign.design)]
+    understood += [
+        f"  goal: {words.wish(name, goal, True)}" for name, goal in campaign.goals.items()
+    ]
+    heading = "\n".join([f"Wrote {path}, for", *understood, ""])
+    if options.history is not None:
+        return _receipt(options, receipt, f"{heading}History: ")
+    return _say(
+        options, f"{heading}Next, run: bsfnum ask {path} -n 8 -o week1.xlsx", {"wrote": str(path)}
+    )
 
 
 def ask(options: Namespace) -> None:
@@ -137,6 +146,10 @@ def correct(options: Namespace) -> None:
     _receipt(
         options, Campaign.load(options.campaign).correct(options.point_id, dict(options.cells))
     )
+
+
+def fail(options: Namespace) -> None:
+    _receipt(options, Campaign.load(options.campaign).fail(options.point_id, options.reason))
 
 
 def exclude(options: Namespace) -> None:

@@ -1,6 +1,7 @@
 """The commands' arguments and help."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import NoReturn
 
@@ -12,11 +13,20 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"bsfnum: error: {message}; see {self.prog} --help\n")
 
 
-def pair(text: str) -> tuple[str, str]:
+def pair(text: str) -> tuple[str, str | float]:
     """Split at the first "=" that follows something, since a name may begin with one."""
     if (at := text.find("=", 1)) < 0:
         raise argparse.ArgumentTypeError(f"{text!r} must be NAME=VALUE")
-    return text[:at], text[at + 1 :]
+    name, value = text[:at], text[at + 1 :]
+    if re.fullmatch(r"[+-]?\d+,\d+", value):
+        raise argparse.ArgumentTypeError(f"write {text!r} with a decimal point, and no comma")
+    return name, float(value) if re.fullmatch(r"[+-]?\d+\.\d+", value) else value
+
+
+def _campaign(text: str) -> Path:
+    if Path(text).suffix.lower() in (".toml", ".xlsx", ".csv", ".tsv"):
+        raise argparse.ArgumentTypeError(f"the .campaign file comes first, not {text}")
+    return Path(text)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -31,7 +41,7 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str, *features: str) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         if name != "init":
-            own.add_argument("campaign", type=Path, help="the .campaign file")
+            own.add_argument("campaign", type=_campaign, help="the .campaign file")
         if "where" in features:
             own.add_argument(
                 "--where",
@@ -97,9 +107,12 @@ def build_parser() -> argparse.ArgumentParser:
     correct = command("correct", "replace some of a run's cells")
     correct.add_argument("point_id", type=int)
     correct.add_argument("cells", type=pair, nargs="+", metavar="NAME=VALUE")
-    exclude = command("exclude", "keep a run out of the model")
-    exclude.add_argument("point_id", type=int)
-    exclude.add_argument("reason", nargs="?", default="")
+    for name, summary in (
+        ("fail", "record that a run gave no result"),
+        ("exclude", "keep a run out of the model"),
+    ):
+        (marking := command(name, summary)).add_argument("point_id", type=int)
+        marking.add_argument("reason", nargs="?", default="")
     command("undo", "take back the latest change")
     report = command("report", "write an HTML report")
     report.add_argument("-o", "--output", type=Path, help="by default, beside the campaign")

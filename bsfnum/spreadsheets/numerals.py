@@ -65,7 +65,7 @@ def as_numbers(
                 raise ValueError(
                     f"{where(cells.index(text))} has {text!r} in column {name!r}, which is "
                     f"ambiguous: {found['.']:.12g} or {found[',']:.12g}, if it has a thousands "
-                    "separator. Name the decimal mark with decimal= (--decimal), or save as xlsx"
+                    "separator. Name the decimal mark with decimal= (--decimal), or retype it"
                 )
             elif text.casefold() in MISSING:
                 values[text] = None

@@ -313,7 +313,7 @@ def test_a_goal_that_cannot_be_measured_somewhere_counts_as_failing_there():
 
 def test_a_cost_that_nothing_keeps_is_refused_before_any_run():
     campaign = Campaign(COATING, goals={"y": Maximize(), "cost": Within(high=0.5)}, computed=COST)
-    with pytest.raises(ValueError, match="no new setting keeps 'cost'"):
+    with pytest.raises(ValueError, match="no new setting keeps cost at most"):
         campaign.ask(4)
 
 

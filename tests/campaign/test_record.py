@@ -330,3 +330,12 @@ def test_a_hand_added_row_is_completed_though_a_note_has_changed():
     campaign, _ = started(["gloss", "haze"])
     campaign.tell(EXTRA | {"gloss": 1, "haze": None, "humidity": 40})
     assert campaign.tell(EXTRA | {"gloss": 1, "haze": 2, "humidity": 45}).added == [4]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_setting_shown_to_fewer_decimals_is_no_change(order):
+    campaign = Campaign(Range("t", 1, 10), seed=0, outputs=["a", "b"])
+    sheet = campaign.to_frame(campaign.ask(3))
+    first, second = [sheet, sheet.round(4)][::order]
+    campaign.tell(first.assign(a=[1, 2, 3]))
+    assert str(campaign.tell(second.assign(b=[4, 5, 6]))) == "3 completed"

@@ -136,6 +136,8 @@ def test_weights_that_were_typed_over_are_the_dose(tmp_path):
     for changed in [row], []:
         assert campaign.tell(sheet).changed == changed
     assert campaign.runs["-OH"][row] == pytest.approx(100 * sheet["-OH (g)"][row] / 202)
+    with pytest.raises(ValueError, match=r"has no '-OH \(g\)'"):
+        campaign.tell(sheet.assign(**{"-OH (g)": None}))
     sheet.loc[row, ["-OH", "+5% wax"]] += [-3, 3]
     with pytest.raises(ValueError, match="which are not the amounts"):
         campaign.tell(sheet)

@@ -18,14 +18,17 @@ from bsfnum.campaign.acquisition.outlook import BARRED, Normal, Outlook
 
 # Plain expected improvement spends a small budget on corners, so deviations count for less.
 _BOLDNESS = 0.8
-_SIGNAL = 0.5
 _APART = 0.02  # the least gap between pending runs: a sure model would ask for one point twice
 _MARGIN = 0.1  # of the front's extent, by which the reference point lies beyond its worst values
 
 
 @dataclass(frozen=True)
 class Improvement:
-    """The gain is weighted by the chance of meeting the specifications."""
+    """The gain is weighted by the chance of meeting the specifications.
+
+    It is also weighted by the share of a result that would not be noise, which keeps a noisy
+    campaign from running its best recipe over and over.
+    """
 
     outlook: Outlook
     boxes: Boxes
@@ -70,10 +73,7 @@ class Improvement:
         view, design = self.outlook.view(settings, _BOLDNESS), self.outlook.design
         bars = view.bars + (_APART - gaps(design, settings, self.pending)).clip(min=0)
         return np.asarray(
-            self.log_gains(view.objectives)
-            + view.log_chance
-            + _SIGNAL * view.signal
-            + BARRED * bars
+            self.log_gains(view.objectives) + view.log_chance + view.signal + BARRED * bars
         )
 
     def adding(self, settings: Floats) -> "Improvement":

@@ -55,10 +55,14 @@ def progress(scene: Scene, name: str | None, ax: Axes | None) -> Axes:
         shown, goal = values[name], aims.objectives.get(name)
     else:
         raise ValueError(f"output {name!r} is not among {list(values)}")
-    met, suspect = aims.meets(values), np.isin(ids, answers.suspects(record, scene.surrogate))
+    met = aims.meets(values)
+    met[list(record.design.breaches(record.settings(runs)))] = False
+    sources = [name] if name in values else list(aims.objectives)
+    suspect, ax = np.isin(ids, answers.suspects(record, scene.surrogate, sources)), axes(ax)
     if not suspect.all():  # a mistyped value is drawn at the edge of the others
-        shown = np.where(suspect, shown.clip(*_span(shown[~suspect])), shown)
-    ax = axes(ax)
+        told, shown = shown, np.where(suspect, shown.clip(*_span(shown[~suspect])), shown)
+        for row in np.flatnonzero(suspect)[:_MOST_NAMED]:
+            _flag(ax, f"{told[row]:.4g}", ids[row], shown[row], ids[row] < ids.mean())
     groups: list[tuple[Any, dict[str, Any]]] = [
         (
             met & ~suspect,
@@ -86,6 +90,23 @@ def progress(scene: Scene, name: str | None, ax: Axes | None) -> Axes:
     return ax
 
 
+def _flag(ax: Axes, text: str, x: float, y: float, rightwards: bool) -> None:
+    backing = {"color": "white", "alpha": 0.8, "pad": 1}
+    offset, side = ((7, 0), "left") if rightwards else ((-7, 0), "right")
+    ax.annotate(
+        text,
+        (x, y),
+        offset,
+        textcoords="offset points",
+        ha=side,
+        va="center",
+        color=RED,
+        fontsize="small",
+        bbox=backing,
+        zorder=5,
+    )
+
+
 def _span(values: Floats) -> tuple[float, float]:
     values = values[~np.isnan(values)]
     return (values.min(), values.max()) if len(values) else (-np.inf, np.inf)
@@ -102,20 +123,28 @@ def front(scene: Scene, names: Sequence[str] | None, ax: Axes | None) -> Axes:
         answers.described(record, scene.surrogate, each)
         for each in (record.settings(record.observations), scene.anchor)
     )
-    (ax := axes(ax)).scatter(
-        every[names[0]],
-        every[names[1]],
-        s=14,
-        color=GREY,
-        alpha=0.5,
-        linewidth=0,
-        label="other runs",
-    )
+    eligible = np.array(every.get(answers.own_column(record, "meets"), [True] * len(every)), bool)
+    eligible[list(record.design.breaches(record.settings(record.observations)))] = False
+    ax = axes(ax)
+    for rows, colour, label in (
+        (every[eligible], GREY, "beaten"),
+        (every[~eligible], "white", "outside"),
+    ):
+        if len(rows):
+            ax.scatter(
+                rows[names[0]],
+                rows[names[1]],
+                s=14,
+                color=colour,
+                edgecolor=GREY,
+                linewidth=0.7,
+                label=label,
+            )
     ax.scatter(leading[names[0]], leading[names[1]], s=28, color=BLUE, zorder=3, label="front")
-    ax.scatter(best[names[0]], best[names[1]], label="recommended", **BEST)
+    ax.scatter(best[names[0]], best[names[1]], label="best", **BEST)
     ax.set(xlabel=plain(names[0]), ylabel=plain(names[1]))
     ax.set(xscale=scale_of(every[names[0]].to_numpy()), yscale=scale_of(every[names[1]].to_numpy()))
-    legend(ax)
+    legend(ax, 4)
     return ax
 
 
@@ -139,16 +168,11 @@ def left_out(scene: Scene, output: int | str, ax: Axes | None) -> Axes:
     for row in fit.outliers[:_MOST_NAMED].tolist():
         x = min(max(data.values[row], low), high)
         ax.scatter(x, predicted[row], color=RED, marker="x", zorder=3, clip_on=False)
-        side = 1 if x < (low + high) / 2 else -1
-        text = f"run {data.ids[row]}: {data.values[row]:.4g}"
-        ax.annotate(
-            text,
-            (x, predicted[row]),
-            (7 * side, 0),
-            textcoords="offset points",
-            ha="left" if side > 0 else "right",
-            va="center",
-            color=RED,
-            fontsize="small",
+        _flag(
+            ax,
+            f"run {data.ids[row]}: {data.values[row]:.4g}",
+            x,
+            predicted[row],
+            x < (low + high) / 2,
         )
     return ax

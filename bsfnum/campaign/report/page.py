@@ -16,17 +16,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bsfnum._tables import ID, shown
-from bsfnum.campaign import answers, frames, plots
+from bsfnum.campaign import answers, frames, plots, words
 from bsfnum.campaign.events import Change, Run
 from bsfnum.campaign.plots.scene import Scene
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.report import words
+from bsfnum.campaign.report.summary import summary
 from bsfnum.campaign.status import status
-from bsfnum.campaign.surrogate import distinct
+from bsfnum.campaign.surrogate import FEWEST, distinct
 from bsfnum.design import Mixture, Range
 from bsfnum.design.cells import Cells
 
-_FEWEST = 5  # distinct results, below which a picture of the model would only mislead
 _MOST_OUTPUTS, _MOST_TRACES, _MOST_PAIRS, _MOST_FRONT = 4, 6, 3, 15
 _STYLE: Any = {
     "font.size": 9,
@@ -81,7 +80,8 @@ def _fronts(scene: Scene) -> Iterator[Picture]:
         itertools.combinations(scene.record.aims.objectives, 2), _MOST_PAIRS
     ):
         yield _picture(
-            f"{pair[1]} against {pair[0]}, as the model sees the runs.",
+            f"{pair[1]} against {pair[0]}, as the model sees the runs. Hollow ones are outside "
+            "the specifications or the design.",
             partial(plots.front, scene, pair),
         )
 
@@ -98,7 +98,9 @@ def _factors(scene: Scene, name: str) -> Iterator[Picture]:
             plots.trace(scene, factor, name, ax)
 
     count = min(len(ranked), _MOST_TRACES)
-    caption = f"{name} as one setting moves, with its 95% band. Dots are outside the design."
+    caption = (
+        f"{name} as one setting moves, with its 95% band. A dotted line is outside the design."
+    )
     yield _picture(caption, traces, 0.4 + 1.5 * -(-count // 2), count)
 
 
@@ -218,7 +220,7 @@ def render(scene: Scene, title: str) -> str:
         for name, data, fit in zip(
             record.columns, record.measurements, surrogate.fits(record), strict=False
         )
-        if fit is not None and distinct(data) >= _FEWEST
+        if fit is not None and distinct(data) >= FEWEST
     }
     explained = {
         n: max(0.0, 1 - (fit.error / fit.spread) ** 2) if fit.spread else 0.0
@@ -245,8 +247,8 @@ def render(scene: Scene, title: str) -> str:
         )
         recipes = {"Best predicted": best} | {f"Best made: run {id}": made for id in made[ID]}
         page["recipes"] = list(recipes), _recipes(record, list(recipes.values()))
-    page["summary"] = words.summary(
-        record, found, best, scene.effects if has_factors else None, explained
+    page["summary"] = summary(
+        record, found, best, scene.effects if has_factors else None, explained, suspects
     )
     page["trust"] = [
         (
