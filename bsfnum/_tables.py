@@ -142,6 +142,9 @@ class Table:
         if isinstance(table, Table):
             return table
         if isinstance(table, Mapping):
+            table = {
+                k: each.tolist() if hasattr(each, "detach") else each for k, each in table.items()
+            }
             table = {name: each if np.ndim(each) else [each] for name, each in table.items()}
             if len(lengths := {len(each) for each in table.values()}) > 1:
                 raise ValueError(f"{title} has columns of different lengths, {sorted(lengths)}")

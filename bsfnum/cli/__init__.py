@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported until a command runs, so that help is instant."""
 
+import atexit
+import gc
 import sys
 import warnings
 from argparse import ArgumentTypeError
@@ -10,6 +12,9 @@ from bsfnum.cli.parser import build_parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
+    if arguments is None:  # the process is ours, and collecting torch's imports takes half a second
+        gc.disable()
+        atexit.register(gc.freeze)
     try:
         from bsfnum.campaign import SurpriseWarning
         from bsfnum.cli import commands

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -53,7 +54,7 @@ def test_a_mistyped_value_is_named_and_its_correction_replaces_it():
     with pytest.warns(SurpriseWarning, match=r"run 3: y [\d.]+ looks mistyped"):
         receipt = typed.tell(batch, values * np.where(np.arange(40) == 3, 10, 1))
     assert len(receipt.surprises) == 1
-    assert typed.correct(3, {"y": values[3]}).changed == [3]
+    assert typed.correct(3, {"y": torch.tensor(values[3])}).changed == [3]
     assert typed.predict(batch).equal(clean.predict(batch))
     assert typed.history == clean.history
     late = typed.ask(1)
