@@ -9,6 +9,7 @@ from timing import best_time  # isort: skip
 import argparse
 import copy
 import json
+import tempfile
 import time
 import tracemalloc
 import warnings
@@ -181,6 +182,10 @@ def large_asks(_):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         print(f"| {name} | {best_time(ask, 1)[1]:.2f} | {peak / 1e6:.0f} |")
+        if domain is design:
+            with tempfile.TemporaryDirectory() as folder:
+                start, _ = time.process_time(), copy.copy(told).report(Path(folder) / "report.html")
+            print(f"| its report | {time.process_time() - start:.1f} | |")
 
 
 def main():
