@@ -30,11 +30,13 @@ def unconfirmed(record: Record, surrogate: Surrogate, offered: Design) -> Run | 
         order = np.argsort(merits)
         (worst, second, best), row = merits[order[[0, -2, -1]]], int(order[-1])
         misses = np.abs(fit.warp.exactly(data.values) - fit.warp.exactly(fit.left_out))
-        expected = merit(goal, fit.left_out)[row] < np.median(merit(goal, data.values))
-        unheralded = expected and misses[row] > _FAR * np.median(misses)
+        surprising = merit(goal, fit.left_out) < np.median(merit(goal, data.values))
+        surprising &= misses > _FAR * np.median(misses)
+        surprising[fit.outliers] = True
         run = record.runs[int(data.ids[row])]
+        # At a floor or a ceiling many runs tie, and one that is no surprise makes a repeat idle.
         if (
-            row in fit.outliers or unheralded or best - second > second - worst
+            surprising[merits == best].all() or best - second > second - worst
         ) and _is_worth_repeating(record, run, offered):
             return run._replace(row=_row(offered, data.settings[[row]]))
     return None

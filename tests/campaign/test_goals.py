@@ -176,6 +176,19 @@ def test_a_lone_surprise_that_would_win_is_run_again(again):
     assert (campaign.best().y.item() > 60) == bool(again)
 
 
+@pytest.mark.filterwarnings("ignore::bsfnum.SurpriseWarning")
+@pytest.mark.parametrize(("ceiling", "repeats"), [(8.8, 0), (80, 1)])
+def test_a_surprise_is_not_run_again_if_an_ordinary_run_does_as_well(ceiling, repeats):
+    campaign = Campaign(SQUARE, seed=0, goals={"y": Maximize()})
+    table = SQUARE.sample(30, seed=0)
+    table["y"] = np.minimum(9 - 4 * bowl(table), 8.8)
+    table = table.sort_values("y", ascending=False, ignore_index=True)
+    table.loc[[25, 29], "y"] = ceiling
+    campaign.tell(table)
+    campaign.ask(2)
+    assert campaign.runs.replicate_of.count() == repeats
+
+
 @pytest.mark.parametrize("goals", [None, {"y": Minimize()}])
 def test_failures_teach(goals):
     def measure(t):
