@@ -1,7 +1,7 @@
-"""Compare campaigns that have goals with BayBE on measured tables, and with Optuna on open designs.
+"""Compare campaigns that have goals with BayBE on measured tables, and with peers on open designs.
 
 --data names a folder with tables/NAME.csv, and --baybe a JSON file of BayBE's picks on them. The
-open designs need Optuna. Its regrets are kept in --cache, if that is given, since it is slow.
+parts "optuna" and "botorch" need that peer, whose regrets are kept in --cache if that is given.
 """
 
 from timing import best_time  # isort: skip
@@ -13,18 +13,20 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from goal_problems import PROBLEMS, cube
+from goal_rivals import BUDGET, Trial, botorch_s, optuna_s
 from goal_tables import FIRST, Catalogue
 from joblib import Memory, Parallel, delayed
 
-from bsfnum import Campaign, Choice, Design, Maximize, Minimize, SurpriseWarning, Within
+from bsfnum import Campaign, Choice, Design, Maximize, Minimize, Range, SurpriseWarning, Within
 
-BUDGET, CONFIRMATIONS = 48, 200
+CONFIRMATIONS = 200
 TUNED_ON = {"photo_pce10", "oer_plate_3496", "crossed_barrel", "buchwald_a", "lnp3"}
 
 
@@ -69,23 +71,6 @@ def tables(options):
     print(f"nothing was tuned, and {geometric_mean(speeds):.0f} times as fast.\n")
 
 
-class Trial:
-    """One seed's first points and noise, and the true values of what is run."""
-
-    def __init__(self, problem, seed):
-        self.problem, self.random, self.truths = problem, np.random.default_rng([seed, 7]), []
-        self.first = self.random.random((FIRST, len(problem.design.names)))
-
-    def measure(self, settings):
-        self.truths += list(truths := self.problem.response(settings.T))
-        return truths + self.random.normal(0, self.problem.noise * self.problem.span, len(truths))
-
-    @property
-    def regret(self):
-        best = np.minimum.accumulate(self.truths)[FIRST:BUDGET]
-        return (best.mean() - self.problem.least) / self.problem.span
-
-
 def ours(problem, seed):
     """Give the regret, the CPU time, and the share of confirmations in the best's interval."""
     trial, start = Trial(problem, seed), time.process_time()
@@ -103,58 +88,28 @@ def ours(problem, seed):
     return trial.regret, seconds, np.mean((best.y_low[0] <= again) & (again <= best.y_high[0]))
 
 
-def optuna_s(name, seed):
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    [problem] = [each for each in PROBLEMS if each.name == name]
-    trial, start, names = Trial(problem, seed), time.process_time(), problem.design.names
-    sizes = {f.name: len(f.options) for f in problem.design.factors if isinstance(f, Choice)}
-    with warnings.catch_warnings(action="ignore"):
-        sampler = optuna.samplers.GPSampler(
-            seed=seed, n_startup_trials=FIRST, deterministic_objective=not problem.noise
-        )
-    study = optuna.create_study(sampler=sampler)
-    for knobs in trial.first:
-        study.enqueue_trial(
-            {n: int(k * sizes[n]) if n in sizes else k for n, k in zip(names, knobs, strict=True)}
-        )
-
-    def objective(asked):
-        knobs = [
-            (asked.suggest_categorical(n, [*range(sizes[n])]) + 0.5) / sizes[n]
-            if n in sizes
-            else asked.suggest_float(n, 0, 1)
-            for n in names
-        ]
-        return trial.measure(problem.settings([knobs]))[0]
-
-    study.optimize(objective, BUDGET)
-    return trial.regret, time.process_time() - start
-
-
-def on_problem(problem, seeds, cache):
+def on_problem(peer, problem, seeds, cache):
     torch.set_num_threads(1)
-    rival = Memory(cache, verbose=0).cache(optuna_s)
+    rival = Memory(cache, verbose=0).cache(peer)
     theirs = np.mean([rival(problem.name, seed) for seed in range(seeds)], axis=0)
     return *np.mean([ours(problem, seed) for seed in range(seeds)], axis=0), *theirs
 
 
-def open_designs(options):
+def open_designs(name, peer, problems, options):
     results = Parallel(options.jobs)(
-        delayed(on_problem)(each, options.seeds, options.cache) for each in PROBLEMS
+        delayed(on_problem)(peer, each, options.seeds, options.cache) for each in problems
     )
     print(
-        "| Problem | Regret | Optuna's | Ratio | CPU (s) | Optuna's (s) | Confirmed |\n|---"
+        f"| Problem | Regret | {name}'s | Ratio | CPU (s) | {name}'s (s) | Confirmed |\n|---"
         + "|--:" * 6
         + "|"
     )
-    for problem, (regret, seconds, covered, rival, slow) in zip(PROBLEMS, results, strict=True):
+    for problem, (regret, seconds, covered, rival, slow) in zip(problems, results, strict=True):
         cells = f"{regret:.3f} | {rival:.3f} | {regret / rival:.2f} | {seconds:.1f} | {slow:.1f}"
         print(f"| {problem.name} | {cells} | {covered:.0%} |")
     ratio, covered = geometric_mean(r[0] / r[3] for r in results), np.mean([r[2] for r in results])
     print(
-        f"\n{ratio:.2f} of Optuna's regret; {covered:.1%} of confirmations are in the interval.\n"
+        f"\n{ratio:.2f} of {name}'s regret; {covered:.1%} of confirmations are in the interval.\n"
     )
 
 
@@ -189,7 +144,17 @@ def large_asks(_):
 
 
 def main():
-    parts = {"tables": tables, "open": open_designs, "large": large_asks}
+    boxes = [
+        each
+        for each in PROBLEMS
+        if not each.design.limits and all(isinstance(f, Range) for f in each.design.factors)
+    ]
+    parts = {
+        "tables": tables,
+        "optuna": partial(open_designs, "Optuna", optuna_s, PROBLEMS),
+        "botorch": partial(open_designs, "BoTorch", botorch_s, boxes),
+        "large": large_asks,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     for name in "data", "baybe", "cache":
