@@ -30,7 +30,7 @@ def _outlook(record: Record, surrogate: Surrogate) -> Outlook:
     if not record.aims.goals:
         raise RuntimeError("this campaign has no goals; give it some with set_goals")
     outlook = surrogate.outlook(record)
-    if lacking := [name for name in record.aims.goals if name not in outlook.warps]:
+    if lacking := outlook.lacking:
         raise RuntimeError(
             f"there is no answer until {lacking} have results at two distinct points"
         )
@@ -117,7 +117,7 @@ def described(record: Record, surrogate: Surrogate, settings: Floats) -> Frame:
             columns[name] = fit.predict(sites)
             own[f"{name}_low"], own[f"{name}_high"] = fit.interval(sites, _LEVEL)
     columns |= {name: formula(design, settings) for name, formula in aims.computed.items()}
-    if aims.goals and len(outlook.warps) == len(aims.goals):
+    if aims.goals and not outlook.lacking:
         view = outlook.view(settings)
         own |= {"score": aims.score(columns)} if aims.is_weighted else {}
         own |= {f"{name}_chance": np.exp(each) for name, each in view.log_chances.items()}

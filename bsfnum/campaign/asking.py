@@ -31,9 +31,8 @@ def next_runs(
         run = Run(record.next_id, fluke.settings, fluke.settings, batch=batch, row=fluke.row)
         runs.append(run._replace(replicate_of=fluke.id))
     if n > len(runs):
-        random = np.random.default_rng([record.header.seed, len(record.runs)])
         choose = seek if record.aims.goals else _learn
-        settings, rows = choose(record, surrogate, offered, n - len(runs), random)
+        settings, rows = choose(record, surrogate, offered, n - len(runs))
         for k in _affordable(record, settings):
             own = tuple(settings[k].tolist())
             row = None if rows is None else int(rows[k])
@@ -55,10 +54,12 @@ def _affordable(record: Record, settings: Floats) -> list[int]:
     return np.flatnonzero(kept).tolist()
 
 
+def _generator(record: Record) -> np.random.Generator:
+    return np.random.default_rng([record.header.seed, len(record.runs)])
+
+
 def _avoided(record: Record) -> Floats:
-    runs = record.having("pending", "partial", "done", "failed")
-    moved = [run for run in runs if run.settings != run.planned]
-    return np.vstack([record.settings(runs), record.settings(moved, planned=True)])
+    return record.places(record.having("pending", "partial", "done", "failed"))[1]
 
 
 def acquisition(
@@ -73,9 +74,8 @@ def acquisition(
     return (Improvement if outlook.objectives else Variety).over(outlook, made, pending)
 
 
-def seek(
-    record: Record, surrogate: Surrogate, offered: Design, n: int, random: np.random.Generator
-) -> Picks:
+def seek(record: Record, surrogate: Surrogate, offered: Design, n: int) -> Picks:
+    random = _generator(record)
     avoided, seeds = _avoided(record), offered.comparable(record.settings(record.observations))
     search = Search(offered, avoided, seeds, n, random)
     if (scores := acquisition(record, surrogate, offered)) is not None:
@@ -87,10 +87,8 @@ def seek(
     )
 
 
-def _learn(
-    record: Record, surrogate: Surrogate, offered: Design, n: int, random: np.random.Generator
-) -> Picks:
-    design, failed = record.design, record.having("failed")
+def _learn(record: Record, surrogate: Surrogate, offered: Design, n: int) -> Picks:
+    design, failed, random = record.design, record.having("failed"), _generator(record)
     visited = record.settings(record.observations + record.having("pending") + failed)
     pool, rows = offered.unvisited(shortlist_size(n), _avoided(record), random, n)
     if not (n := min(n, len(pool))):

@@ -5,7 +5,7 @@ import pandas
 
 from bsfnum._tables import Frame
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.surrogate import Surrogate
+from bsfnum.campaign.surrogate import NO_MODEL, Surrogate
 from bsfnum.design import Choice
 
 _DRAWS = 512
@@ -15,7 +15,7 @@ def effects(record: Record, surrogate: Surrogate) -> Frame:
     design, random = record.design, np.random.default_rng(0)
     fits = {n: f for n, f in zip(record.columns, surrogate.fits(record), strict=False) if f}
     if not fits:
-        raise RuntimeError("there is no model until two distinct points have been told")
+        raise RuntimeError(NO_MODEL)
     draws = design.draw(_DRAWS, random)[0]
     draws = np.resize(draws, (_DRAWS, draws.shape[1]))
     choices = {each.name for each in design.factors if isinstance(each, Choice)}

@@ -13,7 +13,7 @@ _FEWEST = 8  # results, below which nothing is surprising
 
 
 def unconfirmed(record: Record, surrogate: Surrogate, offered: Design) -> Run | None:
-    """Give a run that alone has the best value of a goal, if the other runs give no hint of it.
+    """Give a run that has the best value of a goal, if the other runs give no hint of it.
 
     That is so if the fit does not believe it, if its lead is greater than the range of all the
     others, or if they put it far off, in their worse half.

@@ -28,14 +28,10 @@ def same_note(a: object, b: object) -> bool:
     return _note_key(a) == _note_key(b)
 
 
-def runs_at(record: Record, rows: Sequence[Row]) -> list[list[Run]]:
-    """Give the runs that have each row's settings, or were planned with them."""
-    runs = list(record.runs.values())
-    moved = [run for run in runs if run.settings != run.planned]
-    among = np.vstack([record.settings(runs), record.settings(moved, planned=True)])
-    settings = np.reshape([row.settings for row in rows], (-1, among.shape[1]))
-    runs += moved
-    found = record.design.matches(settings, among)
+def runs_at(record: Record, settings: Sequence[Floats] | Floats) -> list[list[Run]]:
+    """Give the runs that have each of some settings, or were planned with them."""
+    runs, among = record.places(list(record.runs.values()))
+    found = record.design.matches(np.reshape(settings, (-1, among.shape[1])), among)
     return [[*{runs[k].id: runs[k] for k in each}.values()] for each in found]
 
 
@@ -43,7 +39,7 @@ def of_points(record: Record, rows: Sequence[Row]) -> list[Run | None]:
     """Points settle a run that awaits them, and otherwise are new runs."""
     found: list[Run | None] = []
     taken: set[int] = set()
-    for row, nearby in zip(rows, runs_at(record, rows), strict=True):
+    for row, nearby in zip(rows, runs_at(record, [r.settings for r in rows]), strict=True):
         if row.id is None:
             waiting = [run for run in nearby if run.status in ("pending", "failed")]
             waiting.sort(key=lambda run: run.failed)
@@ -76,7 +72,8 @@ def of_table(record: Record, rows: Sequence[Row]) -> list[Run | None]:
         pair(numbers, [record.runs[id], *replicates[id]])  # type: ignore[index]
     taken = {run.id for run in found if run}
     places: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for number, runs in zip(unnamed, runs_at(record, [rows[k] for k in unnamed]), strict=True):
+    nearby = runs_at(record, [rows[k].settings for k in unnamed])
+    for number, runs in zip(unnamed, nearby, strict=True):
         places[tuple(each.id for each in runs)].append(number)
     for ids, numbers in places.items():
         pair(numbers, [record.runs[id] for id in ids if id not in taken])

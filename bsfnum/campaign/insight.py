@@ -22,7 +22,7 @@ from bsfnum.campaign.inputs import PointsLike
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.state import State
 from bsfnum.campaign.status import Status, status
-from bsfnum.campaign.surrogate import Surrogate
+from bsfnum.campaign.surrogate import NO_MODEL, Surrogate
 from bsfnum.campaign.telling import find_run
 from bsfnum.design.catalogue import MAX_ROWS
 from bsfnum.design.design import Design
@@ -143,7 +143,7 @@ class Insight:
 
         record = self._record
         if not any(self._surrogate.fits(record)):
-            raise RuntimeError("there is no model until two distinct points have been told")
+            raise RuntimeError(NO_MODEL)
         if bench.is_path(points):
             points = bench.read_sheet(record, points, (), sheet, decimal, MAX_ROWS)
         return described(record, self._surrogate, inputs.settings_of(record, points))

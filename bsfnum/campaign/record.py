@@ -135,6 +135,11 @@ class Record:
         rows = [run.planned if planned else run.settings for run in runs]
         return np.array(rows, np.float64).reshape(-1, len(self.design.names))
 
+    def places(self, runs: Sequence[Run]) -> tuple[list[Run], Floats]:
+        """Give the runs' settings, then the plans that differ from them, and each row's run."""
+        moved = [run for run in runs if run.settings != run.planned]
+        return [*runs, *moved], np.vstack([self.settings(runs), self.settings(moved, planned=True)])
+
     def results(self, runs: Sequence[Run]) -> Floats:
         """Give (runs, outputs) values, with NaN for those that are missing."""
         blank = (None,) * (self.width or 1)

@@ -39,7 +39,7 @@ def expected_gain(record: Record, surrogate: Surrogate, settings: Floats) -> Gai
     if (scores := asking.acquisition(record, surrogate, record.design)) is None:
         return None
     outlook, total = scores.outlook, 0.0
-    if len(outlook.warps) < len(record.aims.goals):
+    if outlook.lacking:
         return None
     if not isinstance(scores, Improvement):
         total = float(np.exp(outlook.view(settings).log_chance).sum())
@@ -131,8 +131,7 @@ def status(record: Record, surrogate: Surrogate, n: int | None) -> Status:
     ]
     n, gain = n or len(latest) or 4, None
     if record.aims.goals:
-        random = np.random.default_rng([record.header.seed, len(record.runs)])
-        settings = asking.seek(record, surrogate, record.design, n, random).settings
+        settings = asking.seek(record, surrogate, record.design, n).settings
         gain = expected_gain(record, surrogate, settings)
     if gain is None:
         return Status(counts, errors, n, None, "", True)

@@ -10,7 +10,6 @@ from bsfnum.campaign.events import Run
 from bsfnum.campaign.identity import runs_at, same_note
 from bsfnum.campaign.receipt import Line
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.rows import Row
 from bsfnum.design import Mixture
 
 _NEAR = 0.02  # of each factor's range: about what rounding to whole percent moves a blend
@@ -95,8 +94,7 @@ def _is_one_slip(record: Record, a: Run, b: Run) -> bool:
 def hidden_factors(before: Record, record: Record, runs: Sequence[Run]) -> Iterator[Line]:
     """Name the note columns that tell apart runs which the model takes for replicates."""
     noted, seen = [run for run in runs if run.notes and run.results], set[str]()
-    rows = [Row("", None, each, each > 0) for each in record.settings(noted)]
-    for run, twins in zip(noted, runs_at(record, rows), strict=True):
+    for run, twins in zip(noted, runs_at(record, record.settings(noted)), strict=True):
         old = before.runs.get(run.id)
         for name in sorted(run.notes.keys() - seen - set(old.notes if old and old.results else ())):
             for twin in twins:

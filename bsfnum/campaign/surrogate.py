@@ -31,6 +31,7 @@ from bsfnum.gp import (
 
 Result = TypeVar("Result")
 FEWEST = 5  # distinct results of an output, before its model is gone by
+NO_MODEL = "there is no model until two distinct points have been told"
 _STALE = 1.25  # the growth in results after which an old fit no longer vouches for new ones
 
 
@@ -79,10 +80,7 @@ class Surrogate:
         fits = [fit for output in outputs if (fit := self.fit(record, output)) is not None]
         if not fits or len(fits) < len(outputs):
             lacking = [record.columns[k] for k in outputs if self.fit(record, k) is None]
-            raise RuntimeError(
-                "there is no model until two distinct points have been told"
-                + f", with results for {lacking}" * bool(fits)
-            )
+            raise RuntimeError(NO_MODEL + f", with results for {lacking}" * bool(fits))
         if (kept := self._posterior) is None or kept[0] != fits:
             read, export = partial(_read, record.design), partial(_export, record.design, fits)
             self._posterior = kept = fits, SmoothPosterior(fits, read, export)

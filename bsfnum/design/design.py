@@ -268,9 +268,13 @@ class Design:
     @cached_property
     def centre(self) -> Floats:
         """A (1, columns) setting near the middle."""
-        keys = self.keys(self.filling)
+        return self.most_central(self.filling)
+
+    def most_central(self, settings: Floats) -> Floats:
+        """Give the (1, columns) one of some settings that is nearest their mean."""
+        keys = self.keys(settings)
         offsets = np.square((keys - keys.mean(axis=0)) / keys.std(axis=0).clip(min=1e-9))
-        return self.filling[[offsets.sum(axis=1).argmin()]]
+        return settings[[offsets.sum(axis=1).argmin()]]
 
     @cached_property
     def extent(self) -> Floats:

@@ -19,7 +19,6 @@ class Style(NamedTuple):
     """
 
     role: str = ""
-    decimals: int | None = None
     options: tuple[str, ...] = ()
 
 
@@ -70,7 +69,7 @@ def _workbook(frame: Frame, styles: Mapping[str, Style]) -> bytes:
             styles.get(name, Style()),
             frame[name].astype(object).where(frame[name].notna(), None).tolist(),
         )
-        decimals = _decimals(values) if style.decimals is None else style.decimals
+        decimals = _decimals(values)
         for row, value in enumerate([name, *values], start=1):
             cell = sheet.cell(row, column)
             if isinstance(value, str) and value:

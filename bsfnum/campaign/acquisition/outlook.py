@@ -98,6 +98,11 @@ class Outlook:
     def objectives(self) -> dict[str, Objective]:
         return {name: goal for name, goal in self.aims.objectives.items() if name in self.warps}
 
+    @property
+    def lacking(self) -> list[str]:
+        """The goals that are left out."""
+        return [name for name in self.aims.goals if name not in self.warps]
+
     def _moments(self, settings: Floats, sites: Floats) -> dict[str, tuple[Floats, Floats]]:
         moments = {}
         for name, warp in self.warps.items():

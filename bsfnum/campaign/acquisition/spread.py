@@ -31,9 +31,7 @@ class Spread:
 
     @classmethod
     def over(cls, outlook: Outlook, runs: Floats, pool: Floats) -> "Spread":
-        keys = outlook.design.keys(pool[:_CENTRAL])
-        offsets = np.square((keys - keys.mean(axis=0)) / keys.std(axis=0).clip(min=1e-9))
-        centre = pool[[offsets.sum(axis=1).argmin()]]
+        centre = outlook.design.most_central(pool[:_CENTRAL])
         return cls(outlook, runs, np.array([pool.min(axis=0), pool.max(axis=0)]), centre)
 
     def scores(self, settings: Floats) -> Floats:

@@ -11,7 +11,7 @@ from bsfnum._kernels.runtime import Floats
 from bsfnum.campaign import answers
 from bsfnum.campaign.effects import effects
 from bsfnum.campaign.record import Record
-from bsfnum.campaign.surrogate import Surrogate
+from bsfnum.campaign.surrogate import NO_MODEL, Surrogate
 from bsfnum.gp import ModelAverage
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2563a8", "#d9730d", "#2e8540", "#c62828", "#8a8f98"
@@ -49,13 +49,12 @@ class Scene:
     def fit(self, output: int | str) -> tuple[str, ModelAverage]:
         column = self.output(output)
         if not self.record.width or (fit := self.surrogate.fit(self.record, column)) is None:
-            raise RuntimeError("there is no model until two distinct points have been told")
+            raise RuntimeError(NO_MODEL)
         return self.record.columns[column], fit
 
     @cached_property
     def has_best(self) -> bool:
-        goals = self.record.aims.goals
-        return bool(goals) and len(self.surrogate.outlook(self.record).warps) == len(goals)
+        return bool(self.record.aims.goals) and not self.surrogate.outlook(self.record).lacking
 
     @cached_property
     def anchor(self) -> Floats:
