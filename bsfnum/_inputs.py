@@ -161,9 +161,14 @@ def require_type(value: Any, kind: type, name: str) -> None:
         raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
 
 
+def free_memory() -> int:
+    """Give the bytes that can still be allocated."""
+    return int(psutil.virtual_memory().available)
+
+
 def require_memory(floats: int, job: str, cure: str) -> None:
     """Refuse a job whose float64 values cannot fit in the memory that is free."""
-    if floats > 1 << 24 and floats * 8 > (free := psutil.virtual_memory().available):
+    if floats > 1 << 24 and floats * 8 > (free := free_memory()):
         need = f"about {floats >> 27:,}" if floats < 1 << 60 else "billions of"
         raise ValueError(f"{job} needs {need} GiB of memory, and {free >> 30} GiB is free; {cure}")
 

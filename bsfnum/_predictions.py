@@ -1,5 +1,6 @@
 """Checks on predictions and targets. Nothing is guessed from values, and nothing broadcasts."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from bsfnum._inputs import as_floats, as_integers, first_row, require_finite
 
+IGNORED = -100  # the label of a padding token, as in torch's cross-entropy
 _SUM_TOLERANCE = 1e-2  # wide enough for probabilities that were computed in half precision
 
 
@@ -66,22 +68,64 @@ def as_probabilities(data: Any, name: str, *, members: bool = False) -> Tensor:
     return probabilities
 
 
+def _require_within(labels: Tensor, classes: int, name: str, allowed: Tensor | bool) -> None:
+    if (bad := ((labels < 0) | (labels >= classes)) & ~torch.as_tensor(allowed)).any():
+        raise ValueError(
+            f"{name} row {first_row(bad)} is {labels[bad][0].item()}; classes run from 0 to "
+            f"{classes - 1}"
+        )
+
+
 def as_labels(data: Any, scores: Tensor, name: str) -> Tensor:
     """Give one int64 class for each row of (rows, classes) scores."""
-    labels, (rows, classes) = as_integers(data, name).to(scores.device), scores.shape
-    if labels.shape not in ((rows,), (rows, 1)):
+    labels = as_dense_labels(data, scores.shape, name).to(scores.device)
+    _require_within(labels, scores.shape[1], name, False)
+    return labels
+
+
+def as_dense_labels(data: Any, shape: tuple[int, ...], name: str) -> Tensor:
+    """Give an int64 class, or `IGNORED`, for each row, pixel or token of logits of this shape."""
+    whole = isinstance(data, Tensor) and data.dtype == torch.int64
+    labels = data if whole else as_integers(as_floats(data, name).detach(), name)
+    if [n for n in labels.shape[1:] if n != 1] != [n for n in shape[1:-1] if n != 1] or (
+        labels.shape[:1] != shape[:1]
+    ):
         raise ValueError(
-            f"{name} has shape {tuple(labels.shape)}; give one class for each of {rows} rows"
+            f"{name} has shape {tuple(labels.shape)}; give one class for each of "
+            f"{' x '.join(map(str, shape[:-1]))} rows"
         )
-    if (bad := (labels < 0) | (labels >= classes)).any():
-        row = first_row(bad)
-        raise ValueError(
-            f"{name} row {row} is {labels[row].item()}; classes run from 0 to {classes - 1}"
-        )
-    return labels.reshape(rows)
+    labels = labels.reshape(shape[:-1])
+    _require_within(labels, max(2, shape[-1]), name, labels == IGNORED)
+    return labels
+
+
+def label_log_probabilities(logits: Tensor, labels: Tensor) -> Tensor:
+    """Give each label's log probability, or zero if it is ignored. Members may lead the logits."""
+    logs = two_sided(logits).log_softmax(dim=-1)
+    chosen = labels.clamp(min=0).expand(logs.shape[:-1])
+    return logs.gather(-1, chosen[..., None])[..., 0].where(labels != IGNORED, 0)
 
 
 def entropy(probabilities: Tensor) -> Tensor:
     """Give the entropy in nats over the last axis. Its gradient is finite at zero too."""
     logs = probabilities.clamp(min=torch.finfo(probabilities.dtype).tiny).log()
     return -(probabilities * logs).sum(dim=-1)
+
+
+def mutual_information(probabilities: Tensor) -> Tensor:
+    """Give the information between label and member (BALD), from (members, ..., classes)."""
+    return (entropy(probabilities.mean(dim=0)) - entropy(probabilities).mean(dim=0)).clamp(min=0)
+
+
+def two_sided(logits: Tensor) -> Tensor:
+    """Give a last axis of one logit, which is that of class 1, a zero for class 0."""
+    return torch.nn.functional.pad(logits, (1, 0)) if logits.shape[-1] == 1 else logits
+
+
+def softmax(logits: Tensor) -> Tensor:
+    return two_sided(logits).softmax(dim=-1)
+
+
+def gaussian_nll(error: Tensor, sigma: Tensor) -> Tensor:
+    """Give the negative log density of N(0, sigma**2) at each error."""
+    return (error / sigma).square() / 2 + sigma.log() + math.log(2 * math.pi) / 2

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from bsfnum._inputs import as_count, as_positive
-from bsfnum._predictions import matched
+from bsfnum._predictions import gaussian_nll, matched
 
 
 class GaussianLikelihood(nn.Module):
@@ -30,7 +30,7 @@ class GaussianLikelihood(nn.Module):
     def forward(self, preds: Tensor, target: Tensor) -> Tensor:
         errors = preds - matched(target, preds, "target", "preds")
         log_sigma = self.log_sigma.to(torch.promote_types(errors.dtype, self.log_sigma.dtype))
-        return (errors / log_sigma.exp()).square() / 2 + log_sigma + math.log(2 * math.pi) / 2
+        return gaussian_nll(errors, log_sigma.exp())
 
 
 _ELEMENTWISE = (

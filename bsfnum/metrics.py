@@ -16,6 +16,7 @@ from bsfnum._predictions import (
     as_spreads,
     as_values,
     as_values_like,
+    gaussian_nll,
     matched,
 )
 
@@ -80,7 +81,7 @@ def _standardised(mean: Any, variance: Any, targets: Any) -> tuple[Tensor, Tenso
 def gaussian_negative_log_likelihood(mean: Any, variance: Any, targets: Any) -> float:
     """Give the mean negative log density of the targets under N(mean, variance)."""
     z, sigma = _standardised(mean, variance, targets)
-    return (z.square() / 2 + sigma.log()).mean().item() + math.log(2 * math.pi) / 2
+    return gaussian_nll(z * sigma, sigma).mean().item()
 
 
 def crps_gaussian(mean: Any, variance: Any, targets: Any) -> float:

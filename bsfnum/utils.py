@@ -6,58 +6,60 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.dropout import _DropoutNd
+from torch.utils._pytree import tree_map_only
+from torch.utils.hooks import RemovableHandle
 
 from bsfnum._inputs import as_positive, require_type
 from bsfnum.layers import BaseBayesianLayer, BayesianConv1d, BayesianConv2d, BayesianLinear
 from bsfnum.layers.base import DEFAULT_INIT_SIGMA, Gaussian
+from bsfnum.layers.switches import has_own_code, hides_dropout, may_drop, switches, training_census
 
+_NO_DROPOUT = "model has no dropout with p > 0, so its predictions would not vary"
 _CONV_ARGUMENTS = ("kernel_size", "stride", "padding", "dilation", "groups")
 
 
-def names_in_code(module: nn.Module) -> set[str]:
-    """Give the functions and attributes that the methods of a user's own module mention."""
-    own = (kind for kind in type(module).__mro__ if not kind.__module__.startswith("torch."))
-    methods = (
-        getattr(value, "__wrapped__", value) for kind in own for value in vars(kind).values()
-    )
-    return {name for f in methods if hasattr(f, "__code__") for name in f.__code__.co_names}
+class _Completion:
+    """A hook for one call, whose inputs show which of the model's own modules drop anything."""
 
+    handle: RemovableHandle
 
-def has_dropout_layer(module: nn.Module) -> bool:
-    return isinstance(module, _DropoutNd) and module.p > 0
+    def __init__(self, enabled: list[nn.Module]) -> None:
+        self.enabled = enabled
 
+    def __call__(self, model: nn.Module, args: Any, kwargs: Any) -> None:
+        def run() -> None:
+            given, named = tree_map_only(Tensor, Tensor.clone, (args, kwargs))
+            model(*given, **named)
 
-def hides_dropout(module: nn.Module) -> bool:
-    """Tell whether the module has dropout inside a fused call: attention, RNN or TorchScript."""
-    if isinstance(module, torch.jit.ScriptModule):
-        return "Dropout" in getattr(module, "original_name", "")
-    if isinstance(module, nn.RNNBase):
-        return module.dropout > 0 and module.num_layers > 1
-    return isinstance(module, nn.MultiheadAttention) and module.dropout > 0
-
-
-def calls_fused_attention(module: nn.Module) -> bool:
-    """Tell whether a user's module may pass a rate to fused attention while it is training."""
-    return {"scaled_dot_product_attention", "training"} <= names_in_code(module)
+        self.handle.remove()
+        if not all(module.training for module in self.enabled):  # eval() has undone it
+            return
+        places = training_census(model, run).active
+        if not (places or any(map(hides_dropout, self.enabled))):
+            raise ValueError(_NO_DROPOUT)
+        callers = {place[-1] for place in places if place and has_own_code(place[-1])}
+        for module in callers | switches(model, run)[0]:
+            module.training = True
 
 
 def enable_dropout(model: nn.Module) -> None:
     """Put every kind of dropout in train mode, in attention and RNNs too, and nothing else.
 
-    Calls to `F.dropout` in your own `forward` follow that module's flag, which is left alone;
-    `Ensemble.from_stochastic` does reach them.
+    A module whose own `forward` calls a dropout function is found, and put in train mode, at the
+    model's next call.
     """
     require_type(model, nn.Module, "model")
     modules = list(model.modules())
-    if not any(
-        has_dropout_layer(m) or hides_dropout(m) or calls_fused_attention(m) for m in modules
-    ):
-        raise ValueError("model has no dropout layer with p > 0, so its predictions would not vary")
-    for module in modules:
-        # In eval mode, a transformer layer takes a fast path that skips its dropout layers.
-        switched = isinstance(module, _DropoutNd | nn.TransformerEncoderLayer)
-        if switched or hides_dropout(module) or calls_fused_attention(module):
-            module.training = True
+    if not any(map(may_drop, modules)):
+        raise ValueError(_NO_DROPOUT)
+    # In eval mode, a transformer layer takes a fast path that skips its dropout layers.
+    kinds = _DropoutNd | nn.TransformerEncoderLayer
+    enabled = [module for module in modules if isinstance(module, kinds) or hides_dropout(module)]
+    for module in enabled:
+        module.training = True
+    if any(map(has_own_code, modules)):
+        hook = _Completion(enabled)
+        hook.handle = model.register_forward_pre_hook(hook, with_kwargs=True)
 
 
 def bayesian_weights(model: nn.Module) -> list[tuple[Gaussian, float]]:

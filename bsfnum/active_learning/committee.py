@@ -15,10 +15,11 @@ from bsfnum._kernels import bernstein, disagreement
 from bsfnum._kernels.disagreement import Fetch
 from bsfnum._kernels.runtime import Ints
 from bsfnum.active_learning import _device
+from bsfnum.core.batch import NotANumber, is_tree
 from bsfnum.core.ensemble import Ensemble
+from bsfnum.core.loading import Pool
 from bsfnum.points import Points, Selection, unpack
 
-_NETWORK_BATCH = 1024
 _DISTANCE_VALUES = 1 << 20
 
 
@@ -90,7 +91,10 @@ def checked_predictions(
     committee: Ensemble, inputs: Any, rows: Tensor, *, logits: bool = False
 ) -> Tensor:
     """Predict for some rows of a pool, and name the pool's row if a prediction is not finite."""
-    predictions = committee.members(inputs)
+    try:
+        predictions = committee.members(inputs)
+    except NotANumber as error:
+        raise _not_finite(int(rows[error.row]), "that row's inputs") from None
     if logits:  # minus infinity is how a class is ruled out
         predictions = predictions.clamp(min=torch.finfo(predictions.dtype).min)
     if not all(bound.isfinite() for bound in torch.aminmax(predictions)):
@@ -120,24 +124,21 @@ def streamed_indices(batches: Iterable[Tensor], n: int) -> Tensor:
 
 
 def _query_networks(committee: Ensemble, candidates: Any, n: int, diverse: bool) -> Selection:
-    data: Any = candidates.parameters if isinstance(candidates, Points) else candidates
-    data = data if isinstance(data, Tensor) else np.asarray(data)
-    n, pool = as_batch_size(n, len(data)), as_floats(data[:0], "candidates")
-
-    def take(rows: Tensor) -> Any:
-        if isinstance(candidates, Points):
-            return candidates.take(rows)
-        return data[rows] if isinstance(data, Tensor) else data[rows.numpy()]
-
+    if is_tree(candidates):
+        raise TypeError("candidates must be one array; query_pool takes several inputs a row")
+    data: Any = candidates if isinstance(candidates, Points | Tensor) else np.asarray(candidates)
+    pool = Pool(data, committee.network, "candidates")
+    n, take = as_batch_size(n, len(pool)), pool.read
     with torch.no_grad():
-        batches = torch.arange(len(data), device="cpu").split(_NETWORK_BATCH)
+        batches = torch.arange(len(data), device="cpu").split(pool.step)
         outputs = (checked_predictions(committee, take(b), b).to(pool.device) for b in batches)
         if diverse:
             arrays, threads = (to_numpy(b.flatten(2)) for b in outputs), torch.get_num_threads()
             scores = np.concatenate([disagreement.array_scores(each, threads) for each in arrays])
             _warn_if_alone(committee.num_members)
-            flat = as_floats(data, "candidates").reshape(len(data), -1)
-            located = unpack(candidates if isinstance(candidates, Points) else flat, "candidates")
+            if not isinstance(data, Points):
+                data = as_floats(data, "candidates").reshape(len(data), -1)
+            located = unpack(data, "candidates")
             rows = _spread_out(int(scores.argmax()), torch.from_numpy(scores), *located, n)
         else:
             rows = streamed_indices(outputs, n)
@@ -174,10 +175,9 @@ def _warn_if_alone(members: int) -> None:
         warnings.warn(message, UserWarning, stacklevel=4)
 
 
-def _not_finite(row: int) -> ValueError:
+def _not_finite(row: int, culprit: str = "every member's predictions") -> ValueError:
     return ValueError(
-        f"predictions for candidate row {row} hold NaN or infinity; every member's predictions "
-        "must be finite"
+        f"predictions for candidate row {row} hold NaN or infinity; {culprit} must be finite"
     )
 
 

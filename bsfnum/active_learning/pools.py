@@ -4,66 +4,31 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset, default_collate
 
 from bsfnum._inputs import as_batch_size, as_count, local_generator, require_type
-from bsfnum._predictions import entropy, require_classes
+from bsfnum._predictions import entropy, mutual_information, softmax
 from bsfnum.active_learning import batch_bald
 from bsfnum.active_learning.committee import checked_predictions, streamed_indices
+from bsfnum.core.anatomy import classes_last
 from bsfnum.core.ensemble import Ensemble
-from bsfnum.core.running import inputs_of, own_randomness
-from bsfnum.points import Points, as_selector
+from bsfnum.core.loading import Pool
+from bsfnum.core.running import own_randomness
+from bsfnum.points import as_selector
 
 
 def _margin(probabilities: Tensor) -> Tensor:
     return probabilities.mean(dim=0).topk(2).values.diff()[:, 0]
 
 
-def _bald(probabilities: Tensor) -> Tensor:
-    return (entropy(probabilities.mean(dim=0)) - entropy(probabilities).mean(dim=0)).clamp(min=0)
-
-
 _SCORES: dict[str, Callable[[Tensor], Tensor]] = {
     "entropy": lambda probabilities: entropy(probabilities.mean(dim=0)),
     "margin": _margin,
-    "bald": _bald,
-    "power_bald": _bald,
-    "batch_bald": _bald,
+    "bald": mutual_information,
+    "power_bald": mutual_information,
+    "batch_bald": mutual_information,
 }
-
-
-def _reader(pool: Any) -> tuple[Callable[[Tensor], Any], int, torch.device]:
-    """Give a function from row numbers to inputs, the pool's length, and its device."""
-    if isinstance(pool, DataLoader | IterableDataset) or not hasattr(pool, "__len__"):
-        raise TypeError(
-            f"pool must be an array or a Dataset with indexed rows, not {type(pool).__name__}; "
-            "for a DataLoader, pass its .dataset"
-        )
-    cpu = torch.device("cpu")
-    if type(pool) is TensorDataset:
-        pool = pool.tensors[0]
-    if isinstance(pool, Points):
-        return pool.take, len(pool), pool.parameters.device
-    if isinstance(pool, Tensor):
-        return pool.__getitem__, len(pool), pool.device
-    if hasattr(pool, "__array__"):
-        array = np.asanyarray(pool)  # a memory map stays on disk
-        return lambda rows: array[rows.numpy()], len(array), cpu
-    if isinstance(pool, list | tuple) and not (len(pool) and _is_pair(pool[0])):
-        return lambda rows: [pool[row] for row in rows.tolist()], len(pool), cpu
-
-    def collate(rows: Tensor) -> Any:
-        return default_collate(list(inputs_of(pool[row] for row in rows.tolist())))
-
-    return collate, len(pool), cpu
-
-
-def _is_pair(item: Any) -> bool:
-    """Tell (inputs, target) from a row of numbers."""
-    return isinstance(item, tuple) and len(item) > 0 and np.ndim(item[0]) > 0
 
 
 @torch.no_grad()
@@ -74,7 +39,7 @@ def query_pool(
     strategy: str,
     *,
     exclude: Any = None,
-    batch_size: int = 1024,
+    batch_size: int | None = None,
     seed: int | None = None,
 ) -> Tensor:
     """Give n distinct int64 rows of `pool`, best first. Ties go to the earliest row.
@@ -92,14 +57,15 @@ def query_pool(
     require_type(ensemble, Ensemble, "ensemble")
     if strategy != "variance" and strategy not in _SCORES:
         raise ValueError(f"strategy must be one of {('variance', *_SCORES)}, not {strategy!r}")
-    read, size, device = _reader(pool)
-    step, generator = as_count(batch_size, "batch_size"), local_generator(seed)
+    pool, generator = Pool(pool, ensemble.network), local_generator(seed)
+    read, size, device = pool.read, len(pool), pool.device
     available = torch.ones(size, dtype=torch.bool, device="cpu")
     if exclude is not None:
         rows = list(exclude) if isinstance(exclude, set | frozenset) else exclude
         available[as_selector(rows, size, available.device)] = False
     rows = available.nonzero()[:, 0]
     n = as_batch_size(n, len(rows))
+    step = pool.step if batch_size is None else as_count(batch_size, "batch_size")
 
     def outputs(positions: Tensor) -> Tensor:
         return checked_predictions(
@@ -108,13 +74,13 @@ def query_pool(
 
     def probabilities(positions: Tensor) -> Tensor:
         logits = outputs(positions)
-        require_classes(logits, f"the logits for {strategy!r}", members=True)
+        logits = classes_last(logits, ensemble.class_axis(read(rows[:2])))
         if strategy == "batch_bald" and not ensemble.shared_masks:
             raise ValueError(
                 "'batch_bald' needs joint predictions, but this ensemble's rows cannot share their "
                 "dropout masks; use 'power_bald'"
             )
-        return logits.to("cpu", torch.float64).softmax(dim=-1)
+        return softmax(logits.cpu().double())
 
     batches = torch.arange(len(rows), device="cpu").split(step)
     with own_randomness():  # a Dataset may draw as it reads

@@ -3,7 +3,7 @@
 import abc
 import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +13,13 @@ from bsfnum._checkpoints import architecture, attributes, encode, read_checkpoin
 from bsfnum._inputs import require_type
 from bsfnum._storage import PathLike, reading, require_version, write_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 is the same, but its built-in methods store less
 _COPY = "__copy_of_model__"  # marks a module in a state, which is stored as its weights
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device, torch.Size)
+
+
+def _outline(tensor: Any) -> Any:
+    return isinstance(tensor, Tensor) and (tensor.shape, tensor.dtype, tensor.device)
 
 
 class BaseBayesianEnsemble(abc.ABC):
@@ -70,8 +74,8 @@ class BaseBayesianEnsemble(abc.ABC):
         }
         write_bytes(path, encode(checkpoint))
 
-    def load(self, path: PathLike) -> None:
-        """Read a checkpoint of this method and architecture, unpickling nothing.
+    def load(self, path: PathLike) -> Self:
+        """Read a checkpoint of this method and architecture, unpickling nothing, and give self.
 
         Raises:
             FileNotFoundError: There is no such file.
@@ -81,7 +85,8 @@ class BaseBayesianEnsemble(abc.ABC):
         understudy = copy.deepcopy(self, {id(t): t.detach() for t in tensors if not t.is_leaf})
         with reading(path, f"a checkpoint of this {type(self).__name__}") as file:
             checkpoint = read_checkpoint(file)
-            require_version(checkpoint, FORMAT_VERSION)
+            if checkpoint["version"] != 1:
+                require_version(checkpoint, FORMAT_VERSION)
             if checkpoint["method"] != type(self).__name__:
                 raise ValueError(f"it was saved by {checkpoint['method']}")
             stored, own = checkpoint["architecture"], architecture(self.model)
@@ -90,17 +95,30 @@ class BaseBayesianEnsemble(abc.ABC):
                 raise ValueError(f"it is for another architecture; this model has {part}")
             understudy._restore(copy.deepcopy(checkpoint))  # a rehearsal, which may fail
         self._restore(checkpoint)
+        return self
 
     def _restore(self, checkpoint: dict[str, Any]) -> None:
         self.model.load_state_dict(checkpoint["model_state_dict"])
         self._set_ensemble_state(self._unpack(checkpoint["ensemble_state"]))
         self.is_fitted = checkpoint["is_fitted"]
 
+    def _weights(self, module: nn.Module) -> dict[str, Any]:
+        """Give a `state_dict` in which the model's tensors stand for their equals, to be saved once."""
+        own: dict[Any, list[Tensor]] = {}
+        for tensor in self.model.state_dict().values():
+            own.setdefault(_outline(tensor), []).append(tensor)
+        weights = module.state_dict()
+        for name, tensor in weights.items():
+            if isinstance(tensor, Tensor):
+                equals = (each for each in own.get(_outline(tensor), ()) if each.equal(tensor))
+                weights[name] = next(equals, tensor)
+        return weights
+
     def _pack(self, value: Any, where: str) -> Any:
         if isinstance(value, Tensor) or type(value) in _PLAIN:
             return value
         if isinstance(value, nn.Module) and architecture(value) == architecture(self.model):
-            return {_COPY: value.state_dict(), "attributes": attributes(value)}
+            return {_COPY: self._weights(value), "attributes": attributes(value)}
         if isinstance(value, Mapping):
             return {key: self._pack(each, f"{where}[{key!r}]") for key, each in value.items()}
         if type(value) in (list, tuple):

@@ -1,35 +1,16 @@
 """Take over every dropout call of a forward pass, layers and functional calls alike."""
 
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from bsfnum.layers.linear import linear_in_place
+from bsfnum.layers.switches import ATTENTION, KINDS, RATE_POSITION, dropout_arguments
 
 _ALPHA = 1.7580993408473766  # minus SELU's lower limit: what alpha dropout drops to
-
-
-class _Kind(NamedTuple):
-    mask_axes: Callable[[int], int]  # how many leading axes the mask varies along, given ndim
-    alpha: bool
-
-
-_KINDS: dict[Any, _Kind] = {
-    functional.dropout: _Kind(lambda ndim: ndim, False),
-    torch.dropout: _Kind(lambda ndim: ndim, False),
-    functional.dropout1d: _Kind(lambda ndim: ndim - 1, False),
-    functional.dropout2d: _Kind(lambda ndim: 2, False),
-    functional.dropout3d: _Kind(lambda ndim: 2 if ndim == 5 else 1, False),
-    functional.alpha_dropout: _Kind(lambda ndim: ndim, True),
-    functional.feature_alpha_dropout: _Kind(lambda ndim: 2, True),
-}
-_RATE_POSITION = 4  # of `dropout_p` in fused attention
-_ARGUMENTS = inspect.signature(functional.dropout).parameters
 
 
 class SharedDropout(TorchFunctionMode):
@@ -47,15 +28,15 @@ class SharedDropout(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         func = linear_in_place if func is functional.linear else func
-        if func is functional.scaled_dot_product_attention and (rate := next(self.rates, 0)):
-            if len(args) > _RATE_POSITION:
-                args = (*args[:_RATE_POSITION], rate, *args[_RATE_POSITION + 1 :])
+        if func is ATTENTION and (rate := next(self.rates, 0)):
+            if len(args) > RATE_POSITION:
+                args = (*args[:RATE_POSITION], rate, *args[RATE_POSITION + 1 :])
             else:
                 kwargs = {**(kwargs or {}), "dropout_p": rate}
-        kind = _KINDS.get(func)
+        kind = KINDS.get(func)
         if kind is None:
             return func(*args, **kwargs or {})
-        given = dict(zip(_ARGUMENTS, args, strict=False)) | (kwargs or {})
+        given = dropout_arguments(args, kwargs)
         data, p = given["input"], float(given["p"])
         if not 0 <= p <= 1:
             raise ValueError(f"a dropout rate must be between 0 and 1, not {p}")
@@ -76,32 +57,3 @@ class SharedDropout(TorchFunctionMode):
         if kind.alpha:  # Klambauer et al. 2017: this shift and gain keep the mean and variance
             result = result + (keep - 1 + p) * (_ALPHA * gain)
         return data.copy_(result) if given.get("inplace") else result
-
-
-@torch.no_grad()
-def attention_rates(model: nn.Module, callers: Sequence[nn.Module], x: Tensor) -> list[float]:
-    """Read the rates that fused attention gets while `callers`, now in eval mode, are training."""
-    rates = []
-
-    class Reader(TorchFunctionMode):
-        def __torch_function__(
-            self, func: Any, types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
-            kwargs = kwargs or {}
-            if func is functional.scaled_dot_product_attention:
-                rates.append(
-                    args[_RATE_POSITION]
-                    if len(args) > _RATE_POSITION
-                    else kwargs.get("dropout_p", 0)
-                )
-            return func(*args, **kwargs)
-
-    try:
-        for module in callers:
-            module.training = True
-        with Reader():
-            model(x)
-    finally:
-        for module in callers:
-            module.training = False
-    return rates

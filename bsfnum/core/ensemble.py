@@ -2,19 +2,23 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, cast, runtime_checkable
 
 import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from bsfnum._inputs import as_count, next_seed, require_type
-from bsfnum._predictions import require_classes
+from bsfnum._predictions import softmax
 from bsfnum.bezier.evaluation import evaluate
 from bsfnum.bezier.model import BezierModel, is_plain
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.core.running import as_input, as_output, evaluating, inputs_of, own_randomness
+from bsfnum.core import anatomy, batch
+from bsfnum.core.batch import InputsLike
+from bsfnum.core.loading import inputs_of
+from bsfnum.core.running import evaluating, own_randomness
 from bsfnum.core.stochastic import Draws
+from bsfnum.core.trace import trace
 
 
 class Posterior(Protocol):
@@ -23,14 +27,22 @@ class Posterior(Protocol):
     def sample_models(self, n_models: int) -> Sequence[nn.Module]: ...
 
 
-class Ensemble(nn.Module):
+@runtime_checkable
+class Assembler(Protocol):
+    """A posterior that knows what its models share."""
+
+    def assemble(self, n_members: int) -> "Ensemble": ...
+
+
+class Ensemble(batch.Wrapper):
     """Bézier models or networks with outputs of one shape. They are shared, not copied.
 
     Members run in eval mode, and predicting leaves their flags, their buffers and torch's global
     generators as they were. Gradients flow unless the caller turns them off.
 
-    Inputs are rows along the first axis: a tensor, array, list, DataFrame or `Points`, or a
-    DataLoader of those or of (inputs, targets). They are moved to each member's device and dtype.
+    Inputs are rows along the first axis: a tensor, array, list, DataFrame or `Points`; a tuple or
+    dict of those, such as a tokenizer gives; or a DataLoader, whose batches may end in targets.
+    They are moved to each member's device and dtype. Members return a tensor, or `.logits`.
     """
 
     def __init__(self, models: Iterable[nn.Module]) -> None:
@@ -42,6 +54,9 @@ class Ensemble(nn.Module):
             )
         self.models = nn.ModuleList(_checked(list(models)))
         self.draws: Draws | None = None
+        self.backbone: nn.Module | None = None
+        self.heads: Ensemble | None = None
+        self.class_axes: list[int | None] = []  # each member's, once they are known
         self._source: tuple[Posterior, dict[str, Any], int] | None = None
 
     @classmethod
@@ -70,18 +85,22 @@ class Ensemble(nn.Module):
         """Take members from `source.sample_models(n_members, **options)`.
 
         The call sees global generators seeded from `seed`, which are restored afterwards, and is
-        given `seed` too if it takes one.
+        given `seed` too if it takes one. The members of a built-in method share whatever does not
+        vary, and a backbone that they share runs once.
         """
         if not callable(getattr(source, "sample_models", None)):
             raise TypeError(f"source must have sample_models, which {type(source).__name__} lacks")
         takes_seed = "seed" in inspect.signature(source.sample_models).parameters
         passed = options | {"seed": seed} if takes_seed else options
         seed = next_seed(seed)
+        n_members = as_count(n_members, "n_members")
         with own_randomness(seed):
-            models = list(source.sample_models(as_count(n_members, "n_members"), **passed))
-        if len(models) != n_members:
-            raise ValueError(f"source gave {len(models)} models when asked for {n_members}")
-        ensemble = cls(models)
+            if isinstance(source, Assembler):
+                ensemble = source.assemble(n_members, **passed)
+            else:
+                ensemble = cls(list(source.sample_models(n_members, **passed)))
+        if (count := ensemble.num_members) != n_members:
+            raise ValueError(f"source gave {count} models when asked for {n_members}")
         ensemble._source = source, options, seed
         return ensemble
 
@@ -96,6 +115,7 @@ class Ensemble(nn.Module):
             if (weight := next(self.parameters(), None)) is not None:
                 fresh.to(weight)
             self.models, self._source = fresh.models, fresh._source
+            self.backbone, self.heads = fresh.backbone, fresh.heads
         else:
             raise RuntimeError(
                 "only an ensemble from from_stochastic or from_posterior can resample"
@@ -109,6 +129,8 @@ class Ensemble(nn.Module):
     @property
     def shared_masks(self) -> bool:
         """False if the network is known to draw noise that rows cannot share, as attention does."""
+        if self.heads is not None:
+            return self.heads.shared_masks
         return self.draws is None or self.draws.shared
 
     @property
@@ -130,21 +152,30 @@ class Ensemble(nn.Module):
         """The members' current control points, (members, controls, outputs)."""
         return torch.stack([model.coefficients for model in self._bezier_models()])
 
-    def _predict(self, x: Any) -> Tensor:
-        if self.is_bezier:
-            return evaluate(self.space, self.coefficients, x)
-        with evaluating(self.models):
-            if self.draws is not None:
-                return self.draws.predict(self.models[0], as_input(x, self.models[0]))
-            outputs = []
-            for model in self.models:
-                if isinstance(model, BezierModel):
-                    outputs.append(model(x))
-                else:
-                    rows = as_input(x, model)
-                    outputs.append(
-                        as_output(model(rows.clone()), len(rows))
-                    )  # it may work in place
+    @property
+    def network(self) -> nn.Module:  # type: ignore[override]
+        return self.models[0]
+
+    def split(self, backbone: nn.Module | None, heads: "Ensemble") -> "Ensemble":
+        """Declare that the members are `heads` on one backbone, which then runs once for all."""
+        self.backbone, self.heads = backbone, heads
+        return self
+
+    def _predict(self, x: InputsLike) -> Tensor:
+        """The caller holds `evaluating(self)`."""
+        if self.heads is not None:
+            if self.backbone is not None:
+                x = batch.each_tensor(Tensor.clone, batch.as_input(x, self.backbone))
+                x = self.backbone(x)
+            return self.heads._predict(x)
+        if self.draws is not None:
+            return self.draws.predict(self.network, batch.as_input(x, self.network))
+        outputs = [
+            model(x)
+            if isinstance(model, BezierModel)
+            else batch.run(model, batch.as_input(x, model))
+            for model in self.models
+        ]
         for number, output in enumerate(outputs):
             if output.shape != outputs[0].shape:
                 raise ValueError(
@@ -153,38 +184,68 @@ class Ensemble(nn.Module):
                 )
         return torch.stack([output.to(outputs[0].device) for output in outputs])
 
-    def predict_members(self, x: Any) -> Tensor:
+    def _outputs(self, x: InputsLike, start: int = 0) -> Tensor:
+        """Give the (members, rows, ...) outputs of one batch, which begins at row `start`."""
+        if self.is_bezier:
+            return evaluate(self.space, self.coefficients, x)
+        with evaluating(self):
+            outputs = self._predict(x)
+        # A network may fill in missing values itself, so they are refused only if they come out.
+        if not torch.compiler.is_compiling() and not outputs.detach().sum().isfinite():
+            bad = outputs.transpose(0, 1).flatten(1).isnan().any(dim=1).nonzero()[:, 0].cpu()
+            batch.require_numbers(batch.take(batch.as_tree(x, self), bad), "inputs", bad + start)
+        return outputs
+
+    def class_axis(self, x: InputsLike) -> int | None:
+        """Check that the members return logits, and find which axis holds the classes."""
+        if not self.class_axes:
+            # The members of a posterior have one architecture.
+            models = self.models if self._source is None else self.models[:1]
+            networks = [batch.unwrapped(m) for m in models if not isinstance(m, BezierModel)]
+            axes: list[int | None] = []
+            for network in dict.fromkeys(networks):
+                with evaluating(network):
+                    found = trace(network, batch.take(batch.as_input(x, network), slice(2)))
+                anatomy.require_logits(found)
+                axes.append(anatomy.class_axis(found))
+            self.class_axes = axes or [-1]
+        return self.class_axes[0]
+
+    def _over_batches(self, x: Any, finish: Callable[[Tensor, Any], Tensor], axis: int) -> Tensor:
+        if not isinstance(x, DataLoader):
+            return finish(self._outputs(x), x)
+        results, start = [], 0
+        with own_randomness():  # even an unshuffled loader draws from the global generator
+            for inputs in inputs_of(x, self.network):
+                results.append(finish(self._outputs(inputs, start), inputs))
+                start += results[-1].shape[axis]
+        if not results:
+            raise ValueError("the DataLoader has no batches")
+        return batch.joined(results, axis)
+
+    def predict_members(self, x: InputsLike) -> Tensor:
         """Give every member's raw outputs, (members, rows, outputs)."""
-        return over_batches(self._predict, x, axis=1)
+        return self._over_batches(x, lambda outputs, _: outputs, axis=1)
 
     members = predict_members
 
-    def forward(self, x: Any) -> Tensor:
-        """Give the mean of the raw outputs, (rows, outputs)."""
-        if self.is_bezier:
-            mean = self.coefficients.mean(dim=0, keepdim=True)
-            return over_batches(lambda rows: evaluate(self.space, mean, rows).squeeze(0), x, axis=0)
-        return over_batches(lambda rows: self._predict(rows).mean(dim=0), x, axis=0)
+    def run(self, x: InputsLike) -> Tensor:
+        """Give the mean of the raw outputs, (rows, outputs). Calling the ensemble does this."""
+        if self.is_bezier and not isinstance(x, DataLoader):
+            return evaluate(self.space, self.coefficients.mean(dim=0, keepdim=True), x).squeeze(0)
+        return self._over_batches(x, lambda outputs, _: outputs.mean(dim=0), axis=0)
 
-    def predict_proba(self, x: Any) -> Tensor:
-        """Give the mean of the members' softmaxes, (rows, classes). Members must return logits."""
+    def predict_proba(self, x: InputsLike) -> Tensor:
+        """Give the mean of the members' softmaxes, in the shape of their logits.
 
-        def probabilities(rows: Any) -> Tensor:
-            logits = self._predict(rows)
-            require_classes(logits, "the members' logits", members=True)
-            return logits.softmax(dim=-1).mean(dim=0)
+        One logit gives two columns. Logits for each pixel or token keep their axis of classes.
+        """
 
-        return over_batches(probabilities, x, axis=0)
+        def probabilities(logits: Tensor, inputs: InputsLike) -> Tensor:
+            axis = self.class_axis(inputs)
+            return anatomy.classes_back(softmax(anatomy.classes_last(logits, axis)).mean(0), axis)
 
-
-def over_batches(function: Callable[[Any], Tensor], x: Any, axis: int) -> Tensor:
-    if not isinstance(x, DataLoader):
-        return function(x)
-    with own_randomness():  # even an unshuffled loader draws from the global generator
-        results = [function(batch) for batch in inputs_of(x)]
-    if not results:
-        raise ValueError("the DataLoader has no batches")
-    return torch.cat(results, dim=axis)
+        return self._over_batches(x, probabilities, axis=0)
 
 
 def _checked(members: list[Any]) -> list[nn.Module]:

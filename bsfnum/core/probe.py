@@ -10,6 +10,8 @@ import torch.utils.checkpoint
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from bsfnum.core.batch import Inputs, take
+
 Shape = tuple[int, ...]
 # Gives the noise of a stream, for a tensor: 2i + 1 is dropout call i, and 2j is parameter j.
 Noise = Callable[[int, Tensor], Tensor]
@@ -76,7 +78,7 @@ def _layout(few: Tensor, more: Tensor) -> Layout | None:
 
 
 @torch.no_grad()
-def probe(run: Callable[[Tensor, Noise], Tensor], row: Tensor) -> Findings:
+def probe(run: Callable[[Inputs, Noise], Tensor], row: Inputs) -> Findings:
     """`run(inputs, noise)` is one forward pass, and `row` a batch of one."""
     found = Findings()
 
@@ -92,7 +94,7 @@ def probe(run: Callable[[Tensor, Noise], Tensor], row: Tensor) -> Findings:
             return torch.full((), float(stream % 2))  # keep every unit, and use the mean weights
 
         with _Widths() as widths:
-            run(row.repeat_interleave(rows, dim=0), noise)
+            run(take(row, [0] * rows), noise)
         return seen, widths.sizes, min(starts, default=0)
 
     (few, small, start), (more, large, _) = watch(2), watch(3)

@@ -4,9 +4,11 @@ Member k's seed fixes its dropout masks and weight noise, which every row shares
 can run together under `torch.vmap`, and whatever precedes the first draw is computed once for all.
 """
 
+import functools
 import math
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +17,13 @@ import torch
 from torch import Tensor, nn
 
 from bsfnum._inputs import as_count, local_generator
-from bsfnum.core.dropout import SharedDropout, attention_rates
+from bsfnum.core import batch
+from bsfnum.core.batch import Inputs
+from bsfnum.core.dropout import SharedDropout
 from bsfnum.core.probe import Findings, Layout, Noise, probe
-from bsfnum.core.running import as_output, seed_torch, torch_random_state
+from bsfnum.core.running import seed_torch, torch_random_state
 from bsfnum.layers.base import MEMBER_DRAW, BaseBayesianLayer, Gaussian
-from bsfnum.utils import calls_fused_attention, has_dropout_layer, hides_dropout, names_in_code
+from bsfnum.layers.switches import has_dropout_layer, hides_dropout, may_drop, switches
 
 _MODES = ("auto", "dropout", "bayesian", "both")
 _GROUP_VALUES = 1 << 20  # activations or weights of the members that run together on a CPU
@@ -36,6 +40,7 @@ class _Plan:
 
     signature: tuple[Any, ...]
     found: Findings
+    switched: set[nn.Module]  # they skip a dropout call unless they are in train mode
     attention_rates: list[float]
     together: bool
     stored: dict[int, Tensor]  # every member's noise by stream, if it is small enough to keep
@@ -67,14 +72,7 @@ class Draws(nn.Module):
             raise ValueError(f"mode must be one of {_MODES}, not {mode!r}")
         modules = list(model.modules())
         bayesian = any(isinstance(module, BaseBayesianLayer) for module in modules)
-        # Functional dropout leaves no layer behind, so a hint is enough until the first pass.
-        dropout = any(
-            has_dropout_layer(module)
-            or hides_dropout(module)
-            or calls_fused_attention(module)
-            or any(_is_dropout_function(name, module) for name in names_in_code(module))
-            for module in modules
-        )
+        dropout = any(map(may_drop, modules))  # the first pass makes sure
         self.mode = mode
         self._require_sources(dropout, bayesian, "model has")
         self.dropout, self.bayesian = dropout and mode != "bayesian", bayesian and mode != "dropout"
@@ -101,7 +99,15 @@ class Draws(nn.Module):
             )
 
     def _fill(self, generator: torch.Generator) -> None:
-        self.seeds.copy_(torch.randint(2**62, self.seeds.shape, generator=generator, device="cpu"))
+        self.assign(torch.randint(2**62, self.seeds.shape, generator=generator, device="cpu"))
+
+    def assign(self, seeds: Tensor) -> None:
+        self.seeds.copy_(seeds)
+        self._seeds: list[int] = seeds.tolist()  # torch.export hides the buffer's values
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        super()._load_from_state_dict(*args, **kwargs)
+        self._seeds = self.seeds.tolist()
 
     def resample(self, seed: int | None) -> None:
         self._fill(local_generator(int(self.seeds[0]) if seed is None else seed))
@@ -114,12 +120,12 @@ class Draws(nn.Module):
             self.shared = False
             warnings.warn(_UNSHARED, UserWarning, stacklevel=2)
 
-    def _runner(self, model: nn.Module, rates: list[float]) -> Callable[[Tensor, Noise], Tensor]:
+    def _runner(self, model: nn.Module, rates: list[float]) -> Callable[[Inputs, Noise], Tensor]:
         """Give a function that runs one member. Work that members have in common is done once."""
         streams = {id(parameter): 2 * j for j, parameter in enumerate(model.parameters())}
         moments: dict[int, tuple[Tensor, Tensor]] = {}
 
-        def run(x: Tensor, noise: Noise) -> Tensor:
+        def run(x: Inputs, noise: Noise) -> Tensor:
             def weights(gaussian: Gaussian) -> Tensor:
                 stream = streams[id(gaussian.mu)]
                 if stream not in moments:
@@ -131,17 +137,22 @@ class Draws(nn.Module):
             masks = SharedDropout(lambda call, like: noise(2 * call + 1, like), rates)
             try:
                 with masks if self.dropout else nullcontext():
-                    output = model(x.clone())  # the first layer may work in place
+                    return batch.run(model, x)
             finally:
                 MEMBER_DRAW.reset(token)
-            return as_output(output, len(x))
 
         return run
 
-    def _make_plan(self, model: nn.Module, x: Tensor, signature: tuple[Any, ...]) -> _Plan:
-        row, rates = x[:1] if len(x) else x.new_zeros(1, *x.shape[1:]), []
-        if self.dropout and (fused := [*filter(calls_fused_attention, model.modules())]):
-            rates = attention_rates(model, fused, row.repeat_interleave(2, dim=0))
+    def _switch(self, model: nn.Module, x: Inputs) -> tuple[set[nn.Module], list[float]]:
+        """Find and set the flags that the network's dropout depends on."""
+        found = switches(model, lambda: batch.run(model, x)) if self.dropout else (set(), [])
+        for module in found[0]:
+            module.training = True
+        return found
+
+    def _make_plan(self, model: nn.Module, x: Inputs, signature: tuple[Any, ...]) -> _Plan:
+        row = batch.each_tensor(lambda t: t[:1] if len(t) else t.new_zeros(1, *t.shape[1:]), x)
+        switched, rates = self._switch(model, batch.take(row, [0, 0]))
         before = torch_random_state()
         found = probe(lambda rows, noise: self._runner(model, rates)(rows, noise), row)
         if not (found.shareable and torch.equal(before, torch_random_state())):
@@ -153,71 +164,98 @@ class Draws(nn.Module):
         # glibc hands freed memory back to the system once it exceeds twice the largest block freed
         # so far. Freeing one untouched block keeps each group from faulting its pages in again.
         torch.empty(7 * _GROUP_VALUES, dtype=torch.float32, device="cpu")
-        plan = _Plan(signature, found, rates, self.shared and not found.checkpointed, {})
+        plan = _Plan(signature, found, switched, rates, self.shared and not found.checkpointed, {})
         if plan.noise_values * len(self.seeds) <= _KEPT_VALUES:
             with torch.inference_mode(False):  # or autograd could not use them later
-                plan.stored = self._noise(plan, slice(None), x.device)
+                plan.stored = self._noise(plan, slice(None), batch.tensors(x)[0].device)
         return plan
 
     def _noise(self, plan: _Plan, members: slice, device: torch.device) -> dict[int, Tensor]:
         if plan.stored:
             return {stream: noise[members] for stream, noise in plan.stored.items()}
-        seeds = self.seeds[members].tolist()
+        seeds = self._seeds[members]
         return {
             stream: torch.stack([_draw(seed, stream, layout.shape) for seed in seeds]).to(device)
             for stream, layout in plan.found.layouts.items()
         }
 
-    def predict(self, model: nn.Module, x: Tensor) -> Tensor:
+    def predict(self, model: nn.Module, x: Inputs) -> Tensor:
         """Give (members, rows, ...) predictions. The caller holds `evaluating(model)`."""
-        seeds, modules = self.seeds.tolist(), list(model.modules())
+        if torch.compiler.is_compiling():
+            return self._traced(model, x)
+        seeds, modules = self._seeds, list(model.modules())
+        rows, device = batch.row_count(x), batch.tensors(x)[0].device
         for module in modules if self.dropout and not self.shared else ():
             module.training = hides_dropout(module)
-        parts = [p.shape for p in model.parameters()], [*map(has_dropout_layer, modules)]
-        signature = x.device, x.shape[1:], seeds, parts
+        parts = [p.shape for p in model.parameters()]
+        rates = [m.p if has_dropout_layer(m) else 0 for m in modules]
+        signature = device, [part.shape[1:] for part in batch.tensors(x)], seeds, parts, rates
         if self._plan is None or self._plan.signature != signature:
             self._plan = self._make_plan(model, x, signature)
         plan, found = self._plan, self._plan.found
+        for module in plan.switched:
+            module.training = True
         run = self._runner(model, plan.attention_rates)
 
         def member(planned: dict[int, Tensor], seed: int | None = None) -> Tensor:
             def noise(stream: int, like: Tensor) -> Tensor:
-                # On a branch that the probe did not take, assume that the rows come first.
-                guess = Layout((1, *like.shape[1:]), 0 if stream % 2 else None)
-                layout = found.layouts.get(stream, guess)
-                shape = layout.shared_shape(like.shape, len(x))
+                layout = found.layouts.get(stream) or _rows_first(stream, like)
+                shape = layout.shared_shape(like.shape, rows)
                 if stream in planned and shape == layout.shape:
-                    return layout.spread(planned[stream], len(x))
+                    return layout.spread(planned[stream], rows)
                 if seed is None:
                     raise RuntimeError("the members must take this input one at a time")
                 if shape is None or not found.shareable:
                     self._mark_unshared()
                     return _draw(seed, stream, like.shape)
-                return layout.spread(_draw(seed, stream, shape), len(x))
+                return layout.spread(_draw(seed, stream, shape), rows)
 
             return run(x, noise)
 
         # Hooks would see, and might keep, tensors that are only valid inside vmap.
         if plan.together and not any(m._forward_hooks or m._forward_pre_hooks for m in modules):
             # Each group repeats the common layers, so it may use as much memory as they do.
-            room = max(_GROUP_VALUES * (1 if x.is_cpu else 64), len(x) * found.common_values)
-            step = max(1, room // (len(x) * found.member_values + plan.noise_values + 1))
+            room = max(
+                _GROUP_VALUES * (1 if device.type == "cpu" else 64), rows * found.common_values
+            )
+            step = max(1, room // (rows * found.member_values + plan.noise_values + 1))
             groups = (slice(start, start + step) for start in range(0, len(seeds), step))
             # Models fail under vmap in many ways. A true fault happens again in the loop below.
             with suppress(Exception), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "There is a performance drop")
-                return torch.cat(
-                    [torch.vmap(member)(self._noise(plan, g, x.device)) for g in groups]
-                )
+                return torch.cat([torch.vmap(member)(self._noise(plan, g, device)) for g in groups])
         outputs = []
         for number, seed in enumerate(seeds):
             seed_torch(seed)
-            noise = self._noise(plan, slice(number, number + 1), x.device)
+            noise = self._noise(plan, slice(number, number + 1), device)
             outputs.append(member({stream: each[0] for stream, each in noise.items()}, seed))
         plan.together, stacked = False, torch.stack(outputs)
         if found.checkpointed and stacked.requires_grad:
             stacked.register_hook(_refuse_gradient)
         return stacked
+
+    def _traced(self, model: nn.Module, x: Inputs) -> Tensor:
+        """Run the members for `torch.export`, which shows no values. The noise becomes constants."""
+        rates, rows = self._switch(model, x)[1], batch.row_count(x)
+        if any(rates) or not self.shared:
+            raise RuntimeError(f"only fixed members can be exported, but {_UNSHARED}")
+        layouts = {} if self._plan is None else self._plan.found.layouts
+
+        def noise(seed: int, stream: int, like: Tensor) -> Tensor:
+            layout = layouts.get(stream, _rows_first(stream, like))
+            if (shape := layout.shared_shape(like.shape, rows)) is None:
+                raise RuntimeError("call this ensemble once before exporting it, to find its masks")
+            with ThreadPoolExecutor(1) as untraced:
+                drawn = untraced.submit(_draw, seed, stream, shape).result()
+            return layout.spread(drawn.to(like.device), rows)
+
+        run = self._runner(model, rates)
+        return torch.stack([run(x, functools.partial(noise, seed)) for seed in self._seeds])
+
+
+def _rows_first(stream: int, like: Tensor) -> Layout:
+    """Give the layout to assume on a branch that no probe took."""
+    return Layout((1, *like.shape[1:]), 0 if stream % 2 else None)
 
 
 def _refuse_gradient(_: Tensor) -> None:
@@ -225,7 +263,3 @@ def _refuse_gradient(_: Tensor) -> None:
         "activation checkpointing would run the members again without their draws, so their "
         "gradients would be wrong; turn it off in this model"
     )
-
-
-def _is_dropout_function(name: str, module: nn.Module) -> bool:
-    return "dropout" in name.lower() and not isinstance(getattr(module, name, None), nn.Module)

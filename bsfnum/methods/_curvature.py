@@ -11,16 +11,45 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, jacrev
+from torch.func import jacrev
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bsfnum._inputs import require_memory
-from bsfnum.core.running import as_output
+from bsfnum.core import batch
+from bsfnum.core.anatomy import CONVOLUTIONS, classes_last
+from bsfnum.core.batch import Inputs
+from bsfnum.core.running import without_cudnn
+from bsfnum.methods._adapter import Adapter
+from bsfnum.methods._data import Batch
 
-_JACOBIAN_VALUES = 1 << 23
-_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+VALUES = 1 << 23
 
-Roots = Callable[[Tensor], Tensor]  # from (rows, outputs) to S', (rows, outputs, outputs)
+Hessians = tuple[Tensor, Tensor]  # (points, outputs) d and u, of each point's diag(d) - u u'
+# From a prior precision to the axes of the outputs' covariance, if they are not the outputs' own,
+# and the (points, outputs) deviations along them. Axes are shared, or are given for each point.
+Spread = Callable[[float], tuple[Tensor | None, Tensor]]
+
+
+class Likelihood(NamedTuple):
+    """The curvature of the negative log-likelihood in (rows, ..., outputs) predictions."""
+
+    adapter: Adapter
+    noise: Tensor  # each output's deviation, for regression
+
+    def hessians(self, outputs: Tensor, y: Tensor) -> Hessians:
+        points = outputs.flatten(0, -2)
+        if self.adapter.regression:
+            return (self.noise**-2).expand_as(points), torch.zeros_like(points)
+        counted = (self.adapter.labels(y, outputs) >= 0).reshape(-1, 1)
+        if points.shape[1] == 1:
+            return points.sigmoid() * (-points).sigmoid() * counted, torch.zeros_like(points)
+        p = points.softmax(dim=1) * counted
+        return p, p
+
+    def roots(self, outputs: Tensor, y: Tensor) -> Tensor:
+        """Give (points, outputs, outputs) matrices S', where S S' is the Hessian."""
+        d, u = self.hessians(outputs, y)
+        return d.sqrt()[..., None] * (torch.eye(d.shape[1]).to(d) - u[:, None])
 
 
 class Block(NamedTuple):
@@ -39,7 +68,7 @@ def unfused() -> Iterator[None]:
     backends.mkldnn.enabled = False
     backends.mha.set_fastpath_enabled(False)
     try:
-        with backends.cudnn.flags(enabled=False), sdpa_kernel(SDPBackend.MATH):
+        with without_cudnn(), sdpa_kernel(SDPBackend.MATH):
             yield
     finally:
         backends.mkldnn.enabled = onednn
@@ -62,13 +91,13 @@ def rotate(blocks: Sequence[Block], vectors: Tensor, *, back: bool = False) -> T
 
 
 def jacobians(
-    network: nn.Module, names: Sequence[str], x: Tensor
+    network: nn.Module, names: Sequence[str], x: Inputs, axis: int | None
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield float64 (rows, outputs) predictions and (rows, outputs, parameters) Jacobians."""
+    """Yield float64 (rows, ..., outputs) predictions and (points, outputs, parameters) Jacobians."""
     chosen = {name: network.get_parameter(name).detach() for name in names}
 
     def of_row(parameters: dict[str, Tensor], row: Tensor) -> Tensor:
-        return as_output(functional_call(network, parameters, (row[None].clone(),)), 1)[0]
+        return classes_last(batch.run_with(network, parameters, batch.take(x, row[None])), axis)[0]
 
     @torch.enable_grad()
     def one_by_one(row: Tensor) -> Iterable[Tensor]:
@@ -79,56 +108,62 @@ def jacobians(
             )
         return pieces
 
-    outputs = as_output(network(x.clone()), len(x)).double()
-    size = outputs.shape[1] * sum(parameter.numel() for parameter in chosen.values())
-    require_memory(4 * size, "one row's Jacobian", "use fewer outputs or another method")
-    step = max(1, _JACOBIAN_VALUES // size)
-    for rows, predicted in zip(x.split(step), outputs.split(step), strict=True):
+    outputs = classes_last(batch.run(network, x), axis).double()
+    size = outputs.shape[1:].numel() * sum(parameter.numel() for parameter in chosen.values())
+    cure = "end the model in a Linear or convolution layer and use subset_of_weights='last_layer'"
+    require_memory(4 * size, "one row's Jacobian", cure)
+    for rows in torch.arange(len(outputs), device=outputs.device).split(max(1, VALUES // size)):
         try:
             with warnings.catch_warnings(), unfused():
                 warnings.filterwarnings("ignore", "There is a performance drop")
                 pieces = [*torch.vmap(jacrev(of_row), (None, 0))(chosen, rows).values()]
         except RuntimeError:  # the network has control flow, or an operation that vmap lacks
             pieces = [torch.stack(each) for each in zip(*map(one_by_one, rows), strict=True)]
-        yield (
-            predicted,
-            torch.cat([piece.reshape(*predicted.shape, -1) for piece in pieces], 2).double(),
-        )
+        shape = outputs[rows].flatten(0, -2).shape
+        yield outputs[rows], torch.cat([piece.reshape(*shape, -1) for piece in pieces], 2).double()
 
 
-def _eigen(matrix: Tensor) -> tuple[Tensor, Tensor]:
+def eigen(matrix: Tensor) -> tuple[Tensor, Tensor]:
     values, vectors = torch.linalg.eigh(matrix)
     return values.clamp(min=0), vectors
 
 
+def eigen_spread(rotated: Tensor, values: Tensor) -> Spread:
+    """Give the spread of (points, outputs, parameters) Jacobians that are in the eigenbasis."""
+
+    def given(prior: float) -> tuple[Tensor, Tensor]:
+        variances, axes = eigen(rotated / (values + prior) @ rotated.mT)
+        return axes, variances.sqrt()
+
+    return given
+
+
 def _weighted(
-    network: nn.Module, names: Sequence[str], inputs: Iterable[Tensor], roots: Roots
+    network: nn.Module, names: Sequence[str], data: Iterable[Batch], likelihood: Likelihood
 ) -> Iterator[Tensor]:
-    for x in inputs:
-        for outputs, jacobian in jacobians(network, names, x):
-            yield (roots(outputs) @ jacobian).flatten(0, 1)
+    for x, y, _ in data:
+        start = 0
+        for outputs, jacobian in jacobians(network, names, x, likelihood.adapter.class_axis):
+            roots = likelihood.roots(outputs, y[start : (start := start + len(outputs))])
+            yield (roots @ jacobian).flatten(0, 1)
 
 
 def full(
-    network: nn.Module, names: Sequence[str], data: Iterable[Any], roots: Roots
+    network: nn.Module, names: Sequence[str], data: Iterable[Batch], likelihood: Likelihood
 ) -> list[Block]:
-    total: Any = sum(
-        rows.T @ rows for rows in _weighted(network, names, (x for x, _ in data), roots)
-    )
-    values, vectors = _eigen(total)
+    total: Any = sum(rows.T @ rows for rows in _weighted(network, names, data, likelihood))
+    values, vectors = eigen(total)
     return [Block(values[None], None, vectors)]
 
 
 def diagonal(
-    network: nn.Module, names: Sequence[str], data: Iterable[Any], roots: Roots
+    network: nn.Module, names: Sequence[str], data: Iterable[Batch], likelihood: Likelihood
 ) -> list[Block]:
-    total: Any = sum(
-        r.square().sum(0) for r in _weighted(network, names, (x for x, _ in data), roots)
-    )
+    total: Any = sum(rows.square().sum(0) for rows in _weighted(network, names, data, likelihood))
     return [Block(total[None])]
 
 
-def _patches(layer: Any, x: Tensor) -> Tensor:
+def patches(layer: Any, x: Tensor) -> Tensor:
     """Give the (positions, fan-in) vectors that a layer's weight matrix multiplies."""
     if type(layer) is not nn.Linear:
         picker = torch.eye(layer.weight[0].numel()).to(x).view(-1, *layer.weight.shape[1:])
@@ -137,7 +172,7 @@ def _patches(layer: Any, x: Tensor) -> Tensor:
 
 
 def kronecker(
-    network: nn.Module, names: Sequence[str], data: Iterable[Any], roots: Roots
+    network: nn.Module, names: Sequence[str], data: Iterable[Batch], likelihood: Likelihood
 ) -> list[Block]:
     """Factor each linear or convolution layer's block (Martens and Grosse 2015).
 
@@ -147,7 +182,7 @@ def kronecker(
     layers = {
         m
         for m in owners.values()
-        if type(m) is nn.Linear or (type(m) in _CONVOLUTIONS and m.groups == 1)
+        if type(m) is nn.Linear or (type(m) in CONVOLUTIONS and m.groups == 1)
     }
     seen: list[tuple[nn.Module, Tensor, Tensor]] = []
     ins: dict[nn.Module, Any] = {}
@@ -158,13 +193,16 @@ def kronecker(
         seen.append((layer, arguments[0].detach().clone(), output))
         return output.clone()  # the next layer may work in place
 
-    for x, _ in data:
+    for x, y, _ in data:
         seen.clear()
         with ExitStack() as hooks, torch.enable_grad(), unfused():
             for layer in layers:
                 hooks.enter_context(layer.register_forward_hook(record))
-            outputs = as_output(network(x), len(x))
-        for direction in roots(outputs.detach().double()).to(outputs).unbind(dim=1) if seen else ():
+            outputs = likelihood.adapter.outputs(network, x)
+        roots = likelihood.roots(outputs.detach().double(), y).to(outputs)
+        if outputs.ndim > 2:  # random signs cancel the products of one row's points, on average
+            roots = roots * torch.randn_like(roots[..., :1]).sign()
+        for direction in (each.reshape(outputs.shape) for each in roots.unbind(dim=1) if seen):
             ends = [output for _, _, output in seen]
             slopes = torch.autograd.grad(outputs, ends, direction, True, materialize_grads=True)
             for (layer, _, _), slope in zip(seen, slopes, strict=True):
@@ -175,7 +213,7 @@ def kronecker(
                 )
                 outs[layer] = outs.get(layer, 0) + flat.T @ flat
         for layer, argument, _ in seen:
-            flat = _patches(layer, argument)
+            flat = patches(layer, argument)
             ins[layer], positions[layer] = (
                 ins.get(layer, 0) + flat.T @ flat,
                 positions[layer] + len(flat),
@@ -183,16 +221,18 @@ def kronecker(
 
     others = [name for name in names if owners[name] not in ins]
     sizes = [network.get_parameter(name).numel() for name in others]
-    rest = iter(diagonal(network, others, data, roots)[0].values.split(sizes, 1) if others else ())
+    rest = iter(
+        diagonal(network, others, data, likelihood)[0].values.split(sizes, 1) if others else ()
+    )
     blocks = []
     for name, layer in owners.items():
         if layer not in ins:
             blocks.append(Block(next(rest)))
             continue
-        values, left = _eigen(outs[layer])
+        values, left = eigen(outs[layer])
         if name.endswith("bias"):
             blocks.append(Block(values[:, None], left))
         else:
-            across, right = _eigen(ins[layer] / positions[layer])
+            across, right = eigen(ins[layer] / positions[layer])
             blocks.append(Block(values.outer(across), left, right))
     return blocks

@@ -1,80 +1,102 @@
-"""A loader's batches, checked once and then served on the network's device."""
+"""Training data as batches whose rows have positions."""
 
-import copy
-from collections.abc import Iterable, Iterator
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
-from torch.utils.data import TensorDataset
+from torch import Tensor
 
-from bsfnum._inputs import as_floats, as_integers, require_finite
-from bsfnum._predictions import as_labels, as_values_like, require_classes
-from bsfnum.core.running import as_input, as_output, batches_of, evaluating
-from bsfnum.preprocessing import StdScaler
+from bsfnum._inputs import free_memory
+from bsfnum.core import batch
+from bsfnum.core.batch import Inputs
+from bsfnum.core.running import own_randomness
+
+_COMPARED_ROWS = 256  # read twice, to see whether a loader augments them
 
 
+class Batch(NamedTuple):
+    x: Inputs
+    y: Tensor
+    rows: Tensor  # positions in the dataset, or in the stream
+
+    def take(self, index: Any) -> "Batch":
+        return Batch(batch.take(self.x, index), self.y[index], self.rows[index])
+
+
+@dataclass(frozen=True)
 class Batches:
-    """Pairs of inputs and targets: class numbers, or (rows, outputs) values in scaled units.
+    """Rows that can be gone through again and again.
 
     Attributes:
-        rows, count: The rows and the batches in one pass.
-        example: The first batch's inputs.
-        center, scale: (outputs,). A scaled target is `(target - center) / scale`.
+        read: Gives the batches at the listed positions; for a stream, whatever comes.
+        order: Gives one epoch's positions. A stream has none.
+        size: The number of positions, where it is known.
+        fixed: Whether a position is known to give the same row each time.
     """
 
-    def __init__(self, loader: Any, name: str, model: nn.Module, regression: bool) -> None:
-        if isinstance(loader, Iterator | Tensor | TensorDataset) or not isinstance(
-            loader, Iterable
-        ):
-            raise TypeError(
-                f"{name} must be a DataLoader or a list of batches, not {type(loader).__name__}"
-            )
-        self.loader, self.model, self.regression = loader, model, regression
-        targets, self.count = [], 0
-        for batch in batches_of(self.loader):
-            where = f"{name} batch {self.count}"
-            if not isinstance(batch, list | tuple) or len(batch) != 2:
-                raise TypeError(f"{where} must be a pair of (inputs, targets)")
-            x = as_input(batch[0], model)
-            require_finite(x, f"the inputs of {where}:")
-            if not self.count:
-                with torch.no_grad(), evaluating(model):
-                    self.example, output = x, as_output(model(x.clone()), len(x))
-                if output.ndim != 2:
-                    raise ValueError(
-                        f"model must return (rows, outputs), not {tuple(output.shape)}"
-                    )
-            like = output[:1].expand(len(x), -1)
-            if regression:
-                targets.append(
-                    as_values_like(batch[1], like, f"the targets of {where}:", "the output").cpu()
-                )
-            else:
-                require_classes(like, "the model's logits")
-                targets.append(as_labels(batch[1], like, f"the targets of {where}:").cpu())
-            self.count += 1
-        if not targets:
-            raise ValueError(f"{name} has no batches")
-        self._targets = torch.cat(targets).detach()
-        self.rows = len(self._targets)
-        self.center, self.scale = torch.zeros_like(output[0]), torch.ones_like(output[0])
+    read: Callable[[Sequence[Tensor]], Iterable[Batch]]
+    order: Callable[[], Sequence[Tensor]] | None = None
+    size: int = 0
+    fixed: bool = True
 
-    def standardised(self) -> "Batches":
-        """Give the same batches with targets of mean zero and variance one."""
-        center, scale = StdScaler().measure(self._targets.double().numpy())
-        return self.scaled(torch.from_numpy(center), torch.from_numpy(scale))
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self.read(() if self.order is None else self.order()))
 
-    def scaled(self, center: Tensor, scale: Tensor) -> "Batches":
-        other = copy.copy(self)
-        other.center, other.scale = center.to(self.center), scale.to(self.scale)
-        return other
+    def mapped(self, function: Callable[[Batch], Batch]) -> "Batches":
+        return replace(self, read=lambda order: map(function, self.read(order)))
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for inputs, targets in batches_of(self.loader):
-            x = as_input(inputs, self.model).clone()  # the first layer may work in place
-            if self.regression:
-                y = as_floats(targets, "targets").detach().to(x.device).reshape(len(x), -1)
-                yield x, ((y - self.center) / self.scale).to(self.scale.dtype)
-            else:
-                yield x, as_integers(targets, "targets").to(x.device).reshape(-1)
+    def only(self, chosen: Tensor) -> "Batches":
+        """Give the rows at whose positions `chosen` is true."""
+        if self.order is None:
+            parts = self.mapped(lambda each: each.take(chosen[each.rows % len(chosen)]))
+            return replace(self, read=lambda _: (each for each in parts if len(each.rows)))
+        order = self.order()
+        rows = torch.cat([*order]).unique()
+        return replace(self, order=lambda: rows[chosen[rows]].split(len(order[0])))
+
+    def repeats(self) -> bool:
+        """Tell whether positions give the same inputs each time."""
+        if self.fixed:
+            return True
+        order = () if self.order is None else self.order()
+        with own_randomness():
+            passes = [[batch.tensors(b.x) for b in leading(self.read(order))] for _ in range(2)]
+        return all(map(torch.equal, *(itertools.chain(*each) for each in passes)))
+
+    def listed(self) -> "Batches | None":
+        """Give one pass that is kept in memory, if it fits."""
+        kept, room = [], free_memory() // 4
+        for each in self:
+            kept.append(each)
+            if (room := room - sum(part.nbytes for part in batch.tensors(each.x))) < 0:
+                return None
+        return Batches(lambda _: kept)
+
+    def kept(self) -> "Batches":
+        """Read rows that repeat only once. They are batched as before, unless they are ragged."""
+        if self.order is None:
+            return self.listed() or self
+        order, rows = self.order(), torch.arange(self.size, device="cpu")
+        if self.size > 2 * sum(map(len, order)):  # the sampler takes a small part of its dataset
+            return self
+        listed = replace(self, order=lambda: rows.split(len(order[0]))).listed()
+        parts = [] if listed is None else list(listed)
+        shapes = {tuple(t.shape[1:] for t in (*batch.tensors(b.x), b.y)) for b in parts}
+        if len(shapes) != 1 or sum(len(part.rows) for part in parts) != self.size:
+            return (listed and self.listed()) or self
+        x = batch.each_tensor(lambda *each: torch.cat(each), *(part.x for part in parts))
+        whole = Batch(x, torch.cat([part.y for part in parts]), rows)
+        return replace(self, read=slicer(whole), fixed=True)
+
+
+def leading(batches: Iterable[Batch], rows: int = _COMPARED_ROWS) -> Iterator[Batch]:
+    for each in batches:
+        yield each
+        if (rows := rows - len(each.rows)) <= 0:
+            return
+
+
+def slicer(whole: Batch) -> Callable[[Sequence[Tensor]], Iterable[Batch]]:
+    return lambda order: (whole.take(rows) for rows in order)

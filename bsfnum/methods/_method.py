@@ -1,89 +1,40 @@
-"""What the built-in methods share: checks, target scaling, seeds and stored state."""
+"""What the built-in methods share: reading data, predicting, drawing members, and stored state."""
 
 import abc
 import copy
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import statistics
+from dataclasses import fields
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.utils.data import DataLoader
 
-from bsfnum._inputs import as_count, as_positive, next_seed
+from bsfnum._inputs import as_count, as_level, as_positive, next_seed
+from bsfnum._predictions import softmax
+from bsfnum.core import batch
+from bsfnum.core.anatomy import classes_back
+from bsfnum.core.backbone import Backbone, Copier, Head, trainable, with_head
 from bsfnum.core.base import BaseBayesianEnsemble
-from bsfnum.core.ensemble import over_batches
-from bsfnum.core.running import as_input, as_output, evaluating, own_randomness
+from bsfnum.core.batch import Inputs, InputsLike
+from bsfnum.core.ensemble import Ensemble
+from bsfnum.core.loading import inputs_of
+from bsfnum.core.running import own_randomness
+from bsfnum.methods import _survey
+from bsfnum.methods._adapter import Adapter, in_order
 from bsfnum.methods._data import Batches
+from bsfnum.methods._given import read
 from bsfnum.methods._training import History, Run
 
 _TASKS = ("regression", "classification")
-_BOUNDED = ("Abs", "Clamp", "Elu", "Exp", "Hard", "Pow", "Relu", "Sigmoid", "Soft", "Tanh")
-_PREDICTION_ROWS = 1024
-
-
-class Rescale(nn.Module):
-    """Returns scaled regression outputs to the targets' units."""
-
-    center: Tensor
-    scale: Tensor
-
-    def __init__(self, center: Tensor, scale: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("center", center.clone())
-        self.register_buffer("scale", scale.clone())
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x * self.scale + self.center
-
-
-@contextmanager
-def inputs_to(layer: nn.Module) -> Iterator[list[Tensor]]:
-    """Collect what a layer is called on."""
-    seen: list[Tensor] = []
-    with layer.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
-        yield seen
-
-
-@torch.no_grad()
-def find_last_layer(model: nn.Module, x: Tensor) -> str | None:
-    """Name the `Linear` layer, if any, that gives the model's output and shares no weights."""
-    calls: list[tuple[str, Tensor, Tensor]] = []
-    layers = {module: name for name, module in model.named_modules() if type(module) is nn.Linear}
-    handles = [
-        layer.register_forward_hook(lambda m, _, out: calls.append((layers[m], out, out._version)))
-        for layer in layers
-    ]
-    try:
-        with evaluating(model):
-            output = as_output(model(x.clone()), len(x))
-    finally:
-        for handle in handles:
-            handle.remove()
-    if not calls:
-        return None
-    name, last, version = calls[-1]
-    weight = model.get_submodule(name).weight
-    uses = sum(p is weight for _, p in model.named_parameters(remove_duplicate=False))
-    untouched = last.data_ptr() == output.data_ptr() and last._version == version
-    alone = uses == 1 and [call[0] for call in calls].count(name) == 1
-    return name if untouched and alone and last.shape == output.shape else None
-
-
-@torch.enable_grad()
-def _is_bounded(model: nn.Module, x: Tensor) -> bool:
-    """Tell whether the output comes from a function of limited range, such as a sigmoid."""
-    with evaluating(model):
-        step = as_output(model(x.clone()), len(x)).grad_fn
-    while step is not None and not step.name().replace("Expand", "").startswith(_BOUNDED):
-        sources = [source for source, _ in step.next_functions if source is not None]
-        step = sources[0] if len(sources) == 1 else None  # weights make a second source
-    return step is not None
+_COPIED_WEIGHTS = 1 << 16  # up to which sampled models share nothing
+_KEPT_VALUES = 1 << 24  # up to which the inputs are converted once, and not at every epoch
+_FEWEST_HELD = {True: 10, False: 100}  # rows, for regression and for classification
 
 
 class Method(BaseBayesianEnsemble):
-    """A posterior method for a network that returns (rows, outputs): values, or logits.
+    """A posterior method for a network that returns values or logits.
 
     `model` itself is never changed by fitting; copies of it are trained.
     """
@@ -91,160 +42,259 @@ class Method(BaseBayesianEnsemble):
     _default_steps: ClassVar[int] = 4000
     _default_lr: ClassVar[float] = 0.01
     _least_epochs: ClassVar[int] = 1
+    _restarts: ClassVar[bool] = False  # whether the trainable weights start afresh
+    _holds_out: ClassVar[bool] = False  # whether only unseen rows can tell it when to stop
     _settings: ClassVar[tuple[str, ...]] = ()  # attributes that are saved as they are
 
-    def __init__(self, model: nn.Module, task: str, seed: int | None) -> None:
+    def __init__(self, model: nn.Module, task: str | None, seed: int | None) -> None:
         super().__init__(model)
-        if task not in _TASKS:
+        if task not in (None, *_TASKS):
             raise ValueError(f"task must be one of {_TASKS}, not {task!r}")
-        if not any(parameter.requires_grad for parameter in model.parameters()):
+        if not trainable(model):
             raise ValueError("model has no parameter that requires grad, so nothing can be learnt")
-        self.task = task
+        self.task, self._named_task = task or "regression", task
         self._seed = self._stream = next_seed(seed)
-        self._center = self._scale = torch.empty(0)
-        self._last: str | None = None
+        self._adapter, self._core = Adapter(), model
 
     @property
     def _regression(self) -> bool:
         return self.task == "regression"
 
-    @abc.abstractmethod
-    def _fit(self, run: Run) -> History:
-        """Train in scaled units, and fill `ensemble`."""
+    @property
+    def classes_(self) -> list[Any] | None:
+        """The label of each column of probabilities, if `y` held text."""
+        return self._adapter.classes
 
     @abc.abstractmethod
-    def _predict(self, x: Tensor, n_samples: int) -> tuple[Tensor, Tensor]:
+    def _fit(self, run: Run) -> History:
+        """Train the core, and fill `ensemble`."""
+
+    @abc.abstractmethod
+    def _predict(self, x: Inputs, n_samples: int) -> tuple[Tensor, Tensor]:
         """Give the scaled mean and variance, or the mean probabilities and their variance."""
 
     @abc.abstractmethod
-    def _sample(self, n_models: int) -> list[nn.Module]:
-        """Give independent networks in scaled units. The global generators are seeded."""
+    def _sample(self, n_models: int, copier: Copier) -> list[nn.Module]:
+        """Draw cores. The global generators are seeded."""
 
-    @abc.abstractmethod
+    def _blank_core(self) -> nn.Module:
+        """Give a copy of the core to train. It shares the frozen weights."""
+        return Copier(share=True)(self._core, trainable(self._core))
+
     def _blank_member(self) -> nn.Module:
         """Give a module that can take the `state_dict` of an entry of `ensemble`."""
+        return self._blank_core()
 
-    def _default_epochs(self, data: Batches) -> int:
-        return min(2000, max(20, math.ceil(self._default_steps / data.count)))
+    def _default_epochs(self, rows: int, batches: int) -> int:
+        return min(2000, max(20, math.ceil(self._default_steps / batches)))
 
-    def _scales_targets(self, epochs: int) -> bool:
-        return self._regression
+    def _scales(self, epochs: int) -> bool:
+        return epochs > 0
+
+    def _head(self, steps: list[str], epochs: int) -> list[str]:
+        """Give the steps after a frozen backbone, or none if the method needs the whole network."""
+        return steps
 
     def fit(  # type: ignore[override]
         self,
         train_loader: Any,
         val_loader: Any = None,
         *,
+        y: Any = None,
+        validation: tuple[InputsLike, Any] | None = None,
         epochs: int | None = None,
         lr: float | None = None,
         patience: int | None = None,
+        batch_size: int | None = None,
+        standardize: bool = True,
+        holdout: bool = True,
     ) -> History:
-        """Train afresh on (inputs, targets) batches. If it fails, an earlier fit is kept.
+        """Train afresh, as `fit(X, y)` or `fit(loader, val_loader)`. A failure keeps the last fit.
 
         Args:
-            val_loader: Enables early stopping, and the best epoch's weights are kept.
-            epochs: By default, enough for a few thousand steps, and at least 20.
-            lr: Adam's peak learning rate; by default 0.01, or 0.02 for a deep ensemble.
-            patience: Epochs without a better validation loss; by default a third of `epochs`.
+            train_loader: Inputs as arrays or a DataFrame, or batches that end in their targets.
+            val_loader: Batches to stop on. After arrays, this place holds `y`.
+            validation: An (X, y) pair to stop on, when fitting arrays.
+            epochs: The most to run; by default enough for a few thousand steps, and at least 20.
+            lr: Adam's peak rate; by default 0.01 (0.02 for a deep ensemble), and lower for
+                networks of over 100,000 trainable weights.
+            patience: Epochs without a better loss on unseen rows before training stops.
+            batch_size: For arrays; by default 128, and fewer for images or long texts.
+            standardize: Whether the columns of a table are standardised.
+            holdout: Whether rows may be held out, when there are none for validation.
 
         Returns:
-            Each epoch's `train_loss`, and `val_loss` if there is a validation loader.
+            Each epoch's `train_loss`, and `val_loss` if there are validation rows.
         """
-        lr = self._default_lr if lr is None else as_positive(lr, "lr")
         if epochs is not None:
             epochs = as_count(epochs, "epochs", self._least_epochs)
         with own_randomness(self._seed):
-            data = Batches(train_loader, "train_loader", self.model, self._regression)
-            epochs = self._default_epochs(data) if epochs is None else epochs
-            validation, last = None, find_last_layer(self.model, data.example)
-            # A bounded output could not reach standardised targets.
-            if self._scales_targets(epochs) and (
-                last is not None or not _is_bounded(self.model, data.example)
-            ):
-                data = data.standardised()
-            if val_loader is not None:
-                validation = Batches(val_loader, "val_loader", self.model, self._regression)
-                validation = validation.scaled(data.center, data.scale)
-        patience = max(10, epochs // 3) if patience is None else as_count(patience, "patience")
-        trial = copy.copy(self)
-        trial._center, trial._scale, trial._stream = data.center, data.scale, self._seed
-        trial._last = last
-        history = trial._fit(Run(data, validation, epochs, patience, lr))
+            given = read(
+                self.model, self._named_task, train_loader, val_loader, y, validation, batch_size
+            )
+            example = _survey.two_rows(given.train, "train_loader")
+            found = _survey.inspect(self.model, example)
+            seen = _survey.survey(given.train, given.names, found, self._named_task)
+            if given.validation is not None:
+                _survey.survey(given.validation, given.validation_names, found, self.task)
+            chosen = self._default_epochs(seen.rows, seen.count) if epochs is None else epochs
+            trial, steps = copy.copy(self), self._head(_survey.split(found, example), chosen)
+            adapter, core = _survey.adapt(found, example, self._regression, steps)
+            adapter.columns, adapter.classes = given.columns, given.classes
+            if self._scales(chosen):
+                seen.columns = seen.columns if standardize else {}
+                core = _survey.choose_units(adapter, core, found, seen, given.train, self._restarts)
+            trial._adapter, trial._core, trial._stream = adapter, core, self._seed
+            values = sum(part[0].numel() for part in batch.tensors(example)) * seen.rows
+            keep = chosen > 0 and (bool(steps) or values <= _KEPT_VALUES)
+            data, ranks = trial._served(given.train, keep), None
+            wanted = holdout and self._holds_out and given.validation is None
+            if wanted and chosen and seen.rows >= _FEWEST_HELD[self._regression]:
+                # A stream that shuffles itself has no positions until one pass of it is kept.
+                steady = data if data.order or data.repeats() else data.listed()
+                if steady is not None:
+                    data, ranks = steady, torch.randperm(steady.size or seen.rows, device="cpu")
+            if patience is None:  # a number of epochs that the user chose is run to its end
+                whole = epochs is not None and given.validation is None
+                patience = max(10, chosen if whole else chosen // 3)
+            run = Run(
+                data,
+                given.validation and trial._served(given.validation, keep),
+                chosen,
+                as_count(patience, "patience"),
+                _survey.default_lr(self._default_lr, core) if lr is None else as_positive(lr, "lr"),
+                seen.rows,
+                seen.count,
+                adapter.features(example, self.model),
+                ranks,
+            )
+        history = trial._fit(run)
         for member in trial.ensemble:
             member.eval().zero_grad()
         vars(self).update(vars(trial), is_fitted=True)
         return history
 
-    def _error(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """Give the mean squared error, or the mean cross-entropy."""
-        outputs = as_output(outputs, len(y))
-        return mse_loss(outputs, y) if self._regression else cross_entropy(outputs, y)
+    def _served(self, data: Batches, keep: bool) -> Batches:
+        adapter, model = self._adapter, self.model
+        prepared = data.mapped(lambda each: adapter.prepared(each, model))
+        return (
+            prepared.kept()
+            if keep and (data.fixed or adapter.steps) and data.repeats()
+            else prepared
+        )
 
     def _require_fitted(self) -> None:
         if not self.is_fitted:
             raise RuntimeError(f"this {type(self).__name__} is not fitted; call fit or load first")
 
     @torch.no_grad()
-    def predict(self, X: Any, n_samples: int = 100) -> tuple[Tensor, Tensor]:
-        """Give two (rows, outputs) tensors, for an array or a DataLoader. Calls repeat exactly.
+    def predict(self, X: InputsLike, n_samples: int = 100) -> tuple[Tensor, Tensor]:
+        """Give two tensors in the shape of the network's output. Calls repeat exactly.
 
         For regression they are the mean and the predictive variance, noise included. For
         classification they are the mean probabilities and their variance across the posterior.
         """
         self._require_fitted()
-        n_samples = as_count(n_samples, "n_samples", minimum=2)
+        n_samples, adapter = as_count(n_samples, "n_samples", minimum=2), self._adapter
+        parts, start = [], 0
+        with own_randomness():  # even an unshuffled loader draws from the global generator
+            for inputs in inputs_of(X, self.model) if isinstance(X, DataLoader) else [X]:
+                for x in batch.chunks(batch.as_tree(in_order(inputs, adapter.columns), self.model)):
+                    batch.require_numbers(x, "X", range(start, start := start + batch.row_count(x)))
+                    moments = self._predict(adapter.features(x, self.model), n_samples)
+                    parts.append(torch.stack(moments).to(adapter.scale.dtype))
+        if not parts:
+            raise ValueError("the DataLoader has no batches")
+        mean, variance = classes_back(batch.joined(parts, axis=1), adapter.class_axis)
+        return mean * adapter.scale + adapter.center, variance * adapter.scale.square()
 
-        def moments(batch: Any) -> Tensor:
-            parts = as_input(batch, self.ensemble[0]).split(_PREDICTION_ROWS)
-            return torch.cat([torch.stack(self._predict(x, n_samples)) for x in parts], dim=1)
-
-        mean, variance = over_batches(moments, X, axis=1).to(self._scale.dtype)
-        return mean * self._scale + self._center, variance * self._scale.square()
+    def interval(self, X: InputsLike, level: float = 0.95) -> tuple[Tensor, Tensor]:
+        """Give the (rows, outputs) ends of intervals that each hold a new target with that chance."""
+        if not self._regression:
+            raise ValueError("interval is for task='regression'; for classes, see ConformalSets")
+        z = statistics.NormalDist().inv_cdf((1 + as_level(level)) / 2)
+        mean, variance = self.predict(X)
+        return mean - z * variance.sqrt(), mean + z * variance.sqrt()
 
     def _moments(self, outputs: Tensor, noise: Tensor | float) -> tuple[Tensor, Tensor]:
-        """Summarise (samples, rows, outputs) draws, adding the noise variance for regression."""
-        values = outputs if self._regression else outputs.softmax(dim=-1)
-        variance = values.var(dim=0, correction=0)
-        return values.mean(dim=0), variance + noise if self._regression else variance
+        """Summarise stacked draws with their classes last, adding the noise for regression."""
+        values = outputs if self._regression else softmax(outputs)
+        mean = values.mean(dim=0)
+        variance = (values - mean).square().mean(dim=0)
+        return mean, variance + noise if self._regression else variance
 
-    def sample_models(self, n_models: int = 10, *, seed: int | None = None) -> list[nn.Module]:
-        """Draw independent modules in eval mode, which predict in the targets' units.
-
-        With no seed, each call continues a sequence that the method's own seed fixes.
-        """
+    def _draw(self, count: int, seed: int | None, copier: Copier) -> tuple[list[nn.Module], ...]:
+        """Give members' cores, and the whole members."""
         self._require_fitted()
-        n_models = as_count(n_models, "n_models")
         if seed is None:
             seed = self._stream = next_seed(self._stream)
+        adapter = self._adapter
         with own_randomness(next_seed(seed)), torch.no_grad():
-            return [self._in_target_units(model).eval() for model in self._sample(n_models)]
+            cores = [
+                self._as_member(adapter.in_units(c)).eval() for c in self._sample(count, copier)
+            ]
+        if (backbone := adapter.backbone) is None:
+            return cores, cores
+        return cores, [with_head(copier(backbone.network), adapter.steps, c).eval() for c in cores]
 
-    def _in_target_units(self, model: nn.Module) -> nn.Module:
-        if not self._center.any() and (self._scale == 1).all():
-            return model
-        same = self._last is not None and type(model) is type(self.model)
-        last = model.get_submodule(self._last or "") if same else None
-        if not isinstance(last, nn.Linear) or last.bias is None:
-            return nn.Sequential(model, Rescale(self._center, self._scale))
-        last.weight.mul_(self._scale[:, None])
-        last.bias.mul_(self._scale).add_(self._center)
-        return model
+    def _as_member(self, core: nn.Module) -> nn.Module:
+        return core
+
+    def _joined(self, cores: list[nn.Module]) -> Ensemble:
+        """Give an ensemble that predicts as these cores do, without repeating what they share."""
+        return Ensemble(cores)
+
+    def sample_models(self, n_models: int = 10, *, seed: int | None = None) -> list[nn.Module]:
+        """Draw deterministic modules in eval mode, which work in the data's own units.
+
+        With no seed, each call continues a sequence that the method's own seed fixes. Models of
+        over 65,536 weights share those that do not vary, frozen; deep-copy one before changing it.
+        """
+        share = sum(weight.numel() for weight in self.model.parameters()) > _COPIED_WEIGHTS
+        return self._draw(as_count(n_models, "n_models"), seed, Copier(share))[1]
+
+    def assemble(self, n_members: int, *, seed: int | None = None) -> Ensemble:
+        """Give the ensemble of `Ensemble.from_posterior`."""
+        cores, members = self._draw(n_members, seed, Copier(share=True))
+        heads, backbone = self._joined(cores), None
+        if steps := self._adapter.steps:
+            backbone = Backbone(batch.unwrapped(members[0]), steps[0])
+        plain = backbone is None and heads.draws is None and heads.heads is None
+        ensemble = heads if plain else Ensemble(members).split(backbone, heads)
+        ensemble.class_axes = [] if self._regression else [self._adapter.class_axis]
+        return ensemble
 
     def _state_names(self) -> tuple[str, ...]:
-        return "_seed", "_stream", "_center", "_scale", "_last", *self._settings
+        return "_seed", "_stream", *self._settings
 
     def _get_ensemble_state(self) -> dict[str, Any]:
-        members = [member.state_dict() for member in self.ensemble]
-        names = ("task", *self._state_names())
-        return {name.lstrip("_"): getattr(self, name) for name in names} | {"members": members}
+        backbone = self._adapter.backbone
+        return {
+            **{name.lstrip("_"): getattr(self, name) for name in ("task", *self._state_names())},
+            **self._adapter.state(),
+            "members": [self._weights(member) for member in self.ensemble],
+            "backbone": None if backbone is None else self._weights(backbone.network),
+        }
 
     def _set_ensemble_state(self, state: dict[str, Any]) -> None:
-        if state["task"] != self.task:
+        if self._named_task not in (None, state["task"]):
             raise ValueError(f"it is for task={state['task']!r}")
+        self.task = state["task"]
+        self._named_task = self._named_task if self._regression else self.task
         for name in self._state_names():
             setattr(self, name, state[name.lstrip("_")])
+        stored = {each.name: state[each.name] for each in fields(Adapter) if each.name in state}
+        self._adapter = adapter = Adapter(**stored | {"regression": self._regression})
         weight = next(self.model.parameters())
-        self._center, self._scale = self._center.to(weight), self._scale.to(weight)
+        adapter.center, adapter.scale = adapter.center.to(weight), adapter.scale.to(weight)
+        adapter.units = {name: pair.cpu() for name, pair in adapter.units.items()}
+        self._core = self.model
+        if adapter.steps or len(trainable(self.model)) < len([*self.model.parameters()]):
+            self._core = copy.deepcopy(self.model).eval()
+        if adapter.steps:
+            self._core.load_state_dict(state["backbone"])
+            adapter.backbone = Backbone(self._core, adapter.steps[0])
+            self._core = copy.deepcopy(Head.of(self._core, adapter.steps)).requires_grad_()
         with own_randomness():
             self.ensemble = [self._blank_member().eval() for _ in state["members"]]
         for member, weights in zip(self.ensemble, state["members"], strict=True):

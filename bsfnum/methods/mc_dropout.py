@@ -1,35 +1,39 @@
 """Monte Carlo dropout (Gal and Ghahramani 2016)."""
 
-import copy
-import functools
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from bsfnum._inputs import as_positive
+from bsfnum.core.backbone import Copier, Head
+from bsfnum.core.batch import Inputs
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.running import own_randomness
+from bsfnum.layers.switches import has_dropout_layer
+from bsfnum.methods._folds import train_one
 from bsfnum.methods._method import Method
-from bsfnum.methods._training import Descent, History, Run, train
+from bsfnum.methods._training import History, Run
 
 
 class MCDropout(Method):
     """Trains a network that has dropout, and predicts with many masks.
 
-    The noise variance is the mean prediction's squared error, on the validation rows if there are
-    any and otherwise on the training rows. Each of `sample_models` keeps one set of masks.
+    `fit(..., epochs=0)` takes the network as already trained. The noise variance is fitted to the
+    errors on validation rows or held-out ones. Each of `sample_models` keeps one set of masks.
 
     Args:
         prior_precision: Of the Gaussian prior on each weight.
     """
 
+    _least_epochs, _holds_out = 0, True
     _settings = ("_noise",)
 
     def __init__(
         self,
         model: nn.Module,
-        task: str = "regression",
+        task: str | None = None,
         *,
         seed: int | None = None,
         prior_precision: float = 0.01,
@@ -39,38 +43,43 @@ class MCDropout(Method):
         self.prior_precision = as_positive(prior_precision, "prior_precision", allow_zero=True)
         self._noise = torch.zeros(())
 
-    def _blank_member(self) -> nn.Module:
-        return copy.deepcopy(self.model)
+    def _head(self, steps: list[str], epochs: int) -> list[str]:
+        drops = any(map(has_dropout_layer, Head.of(self.model, steps).modules()))
+        return steps if drops and epochs else []
 
     def _fit(self, run: Run) -> History:
-        network = self._blank_member()
-
-        def error(x: Tensor, y: Tensor, progress: float = 1) -> Tensor:
-            return self._error(network(x), y)
-
-        learner = Descent(network, error, error, run.lr)
-        learner.optimiser.param_groups[0]["weight_decay"] = self.prior_precision / run.train.rows
+        network = self._blank_core()
         with own_randomness(self._seed):
-            history = train(learner, run, "MCDropout")
-            self.ensemble = [network]
+            history, unseen = train_one(
+                network, self._adapter, run, self.prior_precision, "MCDropout"
+            )
+            self.ensemble, self._noise = [network], torch.zeros(())
+            with torch.no_grad():  # a pass shows whether any dropout is used
+                Ensemble.from_stochastic(network, 1, "dropout", self._seed).members(run.example)
             if self._regression:
-                data, members = run.validation or run.train, _members(network, 100, self._seed)
-                with torch.no_grad():
-                    errors = ((members(x) - y).square().sum(dim=0) for x, y in data)
-                    self._noise = functools.reduce(torch.add, errors) / data.rows
+                self._noise = unseen.noise(lambda x: self._predict(x, 100)[1])
         return history
 
-    def _predict(self, x: Tensor, n_samples: int) -> tuple[Tensor, Tensor]:
-        return self._moments(
-            _members(self.ensemble[0], n_samples, self._seed).members(x), self._noise
-        )
+    def _predict(self, x: Inputs, n_samples: int) -> tuple[Tensor, Tensor]:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "this model draws")  # the fit has said so
+            outputs = _members(self.ensemble[0], n_samples, self._seed).members(x)
+        return self._moments(self._adapter.stacked(outputs), self._noise)
 
-    def _sample(self, n_models: int) -> list[nn.Module]:
-        seeds = torch.randint(2**62, (n_models,), device="cpu").tolist()
-        return [_members(copy.deepcopy(self.ensemble[0]), 1, seed) for seed in seeds]
+    def _sample(self, n_models: int, copier: Copier) -> list[nn.Module]:
+        return [copier(self.ensemble[0]) for _ in range(n_models)]
+
+    def _as_member(self, core: nn.Module) -> nn.Module:
+        return _members(core, 1, int(torch.randint(2**62, (), device="cpu")))
+
+    def _joined(self, cores: list[Any]) -> Ensemble:
+        together = _members(cores[0].network, len(cores), 0)
+        assert together.draws is not None
+        together.draws.assign(torch.cat([core.draws.seeds for core in cores]))
+        return together
 
 
 def _members(network: nn.Module, count: int, seed: int) -> Ensemble:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "this model draws")  # the constructor has said so
+        warnings.filterwarnings("ignore", "this model draws")
         return Ensemble.from_stochastic(network, count, "dropout", seed)

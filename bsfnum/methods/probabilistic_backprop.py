@@ -13,8 +13,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from bsfnum._predictions import gaussian_nll
+from bsfnum.core.backbone import Copier, trainable
 from bsfnum.core.running import own_randomness
-from bsfnum.methods._data import Batches
+from bsfnum.methods._data import Batch
 from bsfnum.methods._method import Method
 from bsfnum.methods._moments import read_chain, through_activation, through_linear
 from bsfnum.methods._training import History, Run, train
@@ -24,7 +26,7 @@ _GROUP_VALUES = 1 << 22
 
 
 def _log_density(error: Tensor, variance: Tensor) -> Tensor:
-    return -(error.square() / variance + variance.log() + math.log(2 * math.pi)) / 2
+    return -gaussian_nll(error, variance.sqrt())
 
 
 class _Posterior(nn.Module):
@@ -70,7 +72,8 @@ class _Posterior(nn.Module):
                 moments = through_activation(step, *moments)
         return moments
 
-    def step(self, x: Tensor, y: Tensor, progress: float) -> Tensor:
+    def step(self, each: Batch, progress: float) -> Tensor:
+        x, y, _ = each
         start, total = 0, self.mean.new_zeros(())
         while start < len(x):
             rows = slice(start, start + self.group)
@@ -120,9 +123,9 @@ class _Posterior(nn.Module):
         self.variance.copy_(variance)
         self.prior.copy_(prior)
 
-    def score(self, x: Tensor, y: Tensor) -> Tensor:
-        mean, variance = self(x)
-        return -_log_density(y - mean, variance + self.noise_variance).sum(dim=1).mean()
+    def score(self, each: Batch) -> Tensor:
+        mean, variance = self(each.x)
+        return -_log_density(each.y - mean, variance + self.noise_variance).sum(dim=1).mean()
 
     def tensors(self) -> list[Tensor]:
         return list(self.buffers())
@@ -135,19 +138,22 @@ class ProbabilisticBackprop(Method):
     and dropout, and the `lr` of `fit`, are not used.
     """
 
+    _restarts = True
+
     def __init__(
-        self, model: nn.Module, task: str = "regression", *, seed: int | None = None
+        self, model: nn.Module, task: str | None = None, *, seed: int | None = None
     ) -> None:
         super().__init__(model, task, seed)
         if not self._regression:
             raise ValueError("ProbabilisticBackprop is only for task='regression'")
-        read_chain(model)
+        if len(trainable(model)) == len([*model.parameters()]):  # or only its head need be a chain
+            read_chain(model)
 
-    def _default_epochs(self, data: Batches) -> int:
-        return min(100, max(20, 40_000 // data.rows))
+    def _default_epochs(self, rows: int, batches: int) -> int:
+        return min(100, max(20, 40_000 // rows))
 
     def _blank_member(self) -> _Posterior:
-        return _Posterior(self.model, len(self._scale))
+        return _Posterior(self._core, len(self._adapter.scale))
 
     def _fit(self, run: Run) -> History:
         with own_randomness(self._seed):
@@ -160,8 +166,8 @@ class ProbabilisticBackprop(Method):
         mean, variance = posterior(x.to(posterior.mean))
         return mean, variance + posterior.noise_variance
 
-    def _sample(self, n_models: int) -> list[nn.Module]:
-        posterior, models = self.ensemble[0], [copy.deepcopy(self.model) for _ in range(n_models)]
+    def _sample(self, n_models: int, copier: Copier) -> list[nn.Module]:
+        posterior, models = self.ensemble[0], [copy.deepcopy(self._core) for _ in range(n_models)]
         for model in models:
             draw = torch.normal(posterior.mean, posterior.variance.sqrt())
             for name, matrix in posterior.matrices(draw).items():

@@ -6,16 +6,22 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, softplus
+from torch.nn.functional import softplus
 
 from bsfnum._inputs import as_count, as_positive
+from bsfnum._predictions import gaussian_nll
+from bsfnum.core.backbone import Copier, trainable
+from bsfnum.core.batch import Inputs
 from bsfnum.core.ensemble import Ensemble
-from bsfnum.core.running import as_output, own_randomness
+from bsfnum.core.running import own_randomness
 from bsfnum.layers.base import DEFAULT_INIT_SIGMA, MEMBER_DRAW, BaseBayesianLayer, Gaussian
+from bsfnum.methods._data import Batch
+from bsfnum.methods._folds import Unseen
 from bsfnum.methods._method import Method
 from bsfnum.methods._training import Descent, History, Run, train
 from bsfnum.utils import bayesian_weights, get_total_kl, to_bayesian
 
+_LEAST_NOISE = 1e-12
 _KL_WARM_UP = 0.3  # of the training; a full KL from the start prunes units before they learn
 
 
@@ -59,6 +65,8 @@ def renyi_bound(
 class VariationalInference(Method):
     """Learns an independent Gaussian for each weight, and for regression each output's noise.
 
+    The noise comes from the residuals: those of the validation rows if there are any.
+
     A plain network is converted by `to_bayesian`; one with Bayesian layers keeps its own priors.
 
     Args:
@@ -72,7 +80,7 @@ class VariationalInference(Method):
     def __init__(
         self,
         model: nn.Module,
-        task: str = "regression",
+        task: str | None = None,
         *,
         seed: int | None = None,
         alpha: float = 1.0,
@@ -89,47 +97,57 @@ class VariationalInference(Method):
         self._log_noise = torch.zeros(())
 
     def _blank_member(self) -> nn.Module:
-        if any(isinstance(module, BaseBayesianLayer) for module in self.model.modules()):
-            return copy.deepcopy(self.model)
-        return to_bayesian(self.model, prior_sigma=self.prior_sigma, init_sigma=self.init_sigma)
+        if any(isinstance(module, BaseBayesianLayer) for module in self._core.modules()):
+            return copy.deepcopy(self._core)
+        return to_bayesian(self._core, prior_sigma=self.prior_sigma, init_sigma=self.init_sigma)
 
     def _fit(self, run: Run) -> History:
-        network, rows = self._blank_member(), run.train.rows
-        log_noise = torch.full_like(self._scale, -2.0, requires_grad=self._regression)
+        network, rows, adapter = self._blank_member(), run.rows, self._adapter
+        noise = torch.full_like(adapter.scale, torch.nan)  # a variance
 
-        def log_likelihood(x: Tensor, y: Tensor) -> Tensor:
+        def log_likelihood(each: Batch) -> Tensor:
             """Estimate that of all the training rows from one batch."""
-            outputs = as_output(network(x.clone()), len(x))
+            outputs = adapter.outputs(network, each.x)
             if not self._regression:
-                return -rows * cross_entropy(outputs, y)
-            terms = ((outputs - y) / log_noise.exp()).square() / 2 + log_noise
-            return -rows * (terms + math.log(2 * math.pi) / 2).sum(dim=1).mean()
+                return -rows * adapter.losses(outputs[None], each.y).mean()
+            errors = outputs - each.y
+            if network.training:  # the bound is highest at the draws' mean squared residual
+                squares = errors.detach().square().mean(dim=0).clamp(min=_LEAST_NOISE)
+                pace = min(0.1, max(len(errors) / rows, 0.01))
+                noise.copy_(noise.lerp(squares, pace).where(~noise.isnan(), squares))
+            return -rows * gaussian_nll(errors, noise.sqrt()).sum(dim=1).mean()
 
-        def loss(x: Tensor, y: Tensor, progress: float) -> Tensor:
+        def loss(each: Batch, progress: float) -> Tensor:
             weight = min(1, progress / _KL_WARM_UP)
             if self.alpha == 1:
-                return (weight * get_total_kl(network) - log_likelihood(x, y)) / rows
+                return (weight * get_total_kl(network) - log_likelihood(each)) / rows
             arguments = self.alpha, self.train_samples, weight
-            return -renyi_bound(network, lambda: log_likelihood(x, y), *arguments) / rows
+            return -renyi_bound(network, lambda: log_likelihood(each), *arguments) / rows
 
-        tensors = [*network.parameters(), *network.buffers(), log_noise]
-        learner = Descent(network, loss, lambda x, y: -log_likelihood(x, y) / rows, run.lr, tensors)
+        tensors = [*trainable(network).values(), *network.buffers(), noise]
+        learner = Descent(network, loss, lambda b: -log_likelihood(b) / rows, run, tensors=tensors)
         with own_randomness(self._seed):
             history = train(learner, run, "VariationalInference")
-        self.ensemble, self._log_noise = [network], log_noise.detach()
+            self.ensemble, self._log_noise = [network], torch.full_like(noise, -torch.inf)
+            if self._regression and run.validation is not None:
+                noise = Unseen(run.validation, [network]).noise(lambda x: self._predict(x, 100)[1])
+        self._log_noise = noise.nan_to_num(1).log() / 2
         return history
 
-    def _predict(self, x: Tensor, n_samples: int) -> tuple[Tensor, Tensor]:
+    def _predict(self, x: Inputs, n_samples: int) -> tuple[Tensor, Tensor]:
         members = Ensemble.from_stochastic(self.ensemble[0], n_samples, "bayesian", self._seed)
-        return self._moments(members.members(x), (2 * self._log_noise).exp())
+        return self._moments(self._adapter.stacked(members.members(x)), (2 * self._log_noise).exp())
 
-    def _sample(self, n_models: int) -> list[nn.Module]:
-        models = []
+    def _sample(self, n_models: int, copier: Copier) -> list[nn.Module]:
+        network, models = self.ensemble[0], []
         for _ in range(n_models):
-            drawn, model = copy.deepcopy(self.ensemble[0]), copy.deepcopy(self.model)
-            for mu, rho, kept in (gaussian for gaussian, _ in bayesian_weights(drawn)):
-                mu.add_(softplus(rho) * kept * torch.randn_like(mu))
-            state = drawn.state_dict()
+            drawn = {
+                id(mu): mu + softplus(rho) * kept * torch.randn_like(mu)
+                for (mu, rho, kept), _ in bayesian_weights(network)
+            }
+            learnt = network.state_dict(keep_vars=True)
+            state = {name: drawn.get(id(each), each) for name, each in learnt.items()}
+            model = copy.deepcopy(self._core)
             for name in model.state_dict().keys() - state.keys():  # a plain layer's weight or bias
                 layer, dot, kind = name.rpartition(".")
                 state[name] = state[f"{layer}{dot}{kind[0]}_mu"]

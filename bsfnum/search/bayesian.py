@@ -123,7 +123,7 @@ class NESBayesianSampler(Searcher):
 
 def _behaviour(judge: Judge, index: int) -> Tensor:
     if not judge.built_in:
-        return judge.outputs(judge.models[index]).flatten().to("cpu", torch.float64)
+        return torch.cat([each.flatten() for each in judge.outputs(judge.models[index])])
     return judge.evidence[index].exp() if judge.classifying else judge.evidence[index]
 
 

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from bsfnum._inputs import as_count, next_seed
 from bsfnum._storage import PathLike
+from bsfnum.core.batch import as_tree, tensors
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.running import own_randomness
 from bsfnum.search.candidates import Candidate, Trainer, describe, train_candidate
@@ -196,5 +197,9 @@ def _fingerprint(judge: Judge) -> str:
     """Summarise the validation rows in a way that their order does not change."""
     if not judge.built_in:
         return "unknown"
-    inputs = math.fsum(torch.as_tensor(x).double().abs().sum().item() for x, _ in judge.batches)
-    return f"{len(judge.targets)} rows, {inputs:.6g}, {judge.targets.double().abs().sum():.6g}"
+    parts = [part for x in judge.inputs for part in tensors(as_tree(x, torch.nn.Identity()))]
+    inputs, targets = (
+        math.fsum(part.cpu().double().abs().sum().item() for part in each)
+        for each in (parts, judge.targets)
+    )
+    return f"{sum(map(len, judge.targets))} rows, {inputs:.6g}, {targets:.6g}"

@@ -10,15 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from bsfnum._inputs import as_count, require_type
-from bsfnum._predictions import as_labels, as_values_like, require_classes
-from bsfnum.core.running import (
-    as_input,
-    as_output,
-    batches_of,
-    evaluating,
-    inputs_of,
-    own_randomness,
-)
+from bsfnum._predictions import IGNORED, as_dense_labels, as_values_like, label_log_probabilities
+from bsfnum.core import anatomy, batch
+from bsfnum.core.loading import batches_of, inputs_of, labelled
+from bsfnum.core.running import evaluating, own_randomness
+from bsfnum.core.trace import Trace
 
 Device = torch.device | str | None
 Criterion = Callable[[list[nn.Module], Any, Any], float]
@@ -63,29 +59,42 @@ class Judge:
         self.models: dict[int, nn.Module] = {}
         self.evidence: dict[int, Tensor] = {}
         self.faulty: set[int] = set()  # seen to give NaN or infinity
-        self.batches: list[Any] = []
+        self.inputs: list[Any] = []
+        self.targets: list[Tensor] = []
         if self.built_in:
             with own_randomness(0):
-                self.batches = list(batches_of(val_loader))
-            if not self.batches or any(
-                not isinstance(b, list | tuple) or len(b) != 2 for b in self.batches
-            ):
+                pairs = [labelled(each, "val_loader's batch") for each in batches_of(val_loader)]
+            if not pairs:
                 raise ValueError("val_loader must give at least one batch, each (inputs, targets)")
-            self.targets = torch.cat([torch.as_tensor(targets) for _, targets in self.batches])
-            if self.classifying and self.targets.is_floating_point():
+            self.inputs = [inputs for inputs, _ in pairs]
+            self.targets = [torch.as_tensor(targets) for _, targets in pairs]
+            if self.classifying and any(
+                each.is_floating_point() and ((each != 0) & (each != 1)).any()
+                for each in self.targets
+            ):
                 raise ValueError(
                     "val_loader has floating targets, but the criterion is for class numbers; pass "
                     "criterion=regression_mse_criterion, or make the labels integers"
                 )
 
-    def outputs(self, model: nn.Module) -> Tensor:
-        """Give a model's outputs on the validation rows, in the same order for every model."""
+    def outputs(self, model: nn.Module) -> list[Tensor]:
+        """Give a model's float64 outputs for each batch, in the same order for every model.
+
+        A classifier's have their classes last.
+        """
         with torch.no_grad(), evaluating(model):
-            if not self.batches:
+            if not self.inputs:
                 with own_randomness(0):
-                    self.batches = list(self.loader)
-            inputs = (as_input(batch, model) for batch in inputs_of(self.batches))
-            return torch.cat([as_output(model(x.clone()), len(x)) for x in inputs])
+                    self.inputs = list(inputs_of(self.loader, model))
+            inputs, found = (batch.as_input(x, model) for x in self.inputs), Trace(model)
+            plain = not self.classifying or isinstance(model, batch.Wrapper)
+            outputs = [] if plain else [found.run(next(inputs))]
+            outputs += [batch.run(model, x) for x in inputs]
+        if not plain:
+            anatomy.require_logits(found)
+            outputs = [anatomy.classes_last(each, anatomy.class_axis(found)) for each in outputs]
+        # Apple's GPUs have no float64, so the move comes first.
+        return [each.cpu().double() for each in outputs]
 
     def add(self, number: int, model: nn.Module) -> None:
         require_type(model, nn.Module, f"model {number}")
@@ -94,16 +103,19 @@ class Judge:
         self.models[number] = model
         if not self.built_in:
             return
-        outputs = self.outputs(model).to("cpu", torch.float64)
-        if not all(bound.isfinite() for bound in torch.aminmax(outputs)):
+        outputs, targets, name = self.outputs(model), self.targets, "val_loader's targets"
+        if len({each.shape[1:] for each in outputs}) == 1:  # else the batches are ragged
+            outputs, targets = [torch.cat(outputs)], [torch.cat(targets)]
+        if not all(bound.isfinite() for each in outputs for bound in torch.aminmax(each)):
             self.faulty.add(number)
-        if self.classifying:
-            require_classes(outputs, f"model {number}'s logits")
-            labels = as_labels(self.targets, outputs, "val_loader's targets")
-            self.evidence[number] = outputs.log_softmax(dim=1).gather(1, labels[:, None])[:, 0]
-        else:
-            targets = as_values_like(self.targets, outputs, "val_loader's targets", "the output")
-            self.evidence[number] = (outputs - targets).flatten()
+        evidence = []
+        for each, y in zip(outputs, targets, strict=True):
+            if self.classifying:
+                labels = as_dense_labels(y, each.shape, name)
+                evidence.append(label_log_probabilities(each, labels)[labels != IGNORED])
+            else:
+                evidence.append((each - as_values_like(y, each, name, "the output")).flatten())
+        self.evidence[number] = torch.cat(evidence)
 
     def _join(self, total: Tensor | None, number: int) -> Tensor:
         evidence = self.evidence[number]

@@ -149,12 +149,10 @@ def test_bad_input():
     ensemble = Ensemble.from_stochastic(mlp(outputs=1))
     with pytest.raises(ValueError, match="strategy must be one of"):
         query_pool(ensemble, rows(4), 1, "BALD")
-    with pytest.raises(ValueError, match="at least two classes"):
-        query_pool(ensemble, rows(4), 1, "entropy")
     with pytest.raises(ValueError, match="index 4 is outside"):
         query_pool(ensemble, rows(4), 1, "variance", exclude=[4])
-    with pytest.raises(TypeError, match=r"\.dataset"):
-        query_pool(ensemble, DataLoader(rows(4)), 1, "variance")
+    with pytest.raises(ValueError, match="shuffle=False"):
+        query_pool(ensemble, DataLoader(rows(4), shuffle=True), 1, "variance")
     recurrent = Around(nn.LSTM(8, 8, 2, dropout=0.5, batch_first=True), lambda m, h: m(h)[0])
     with pytest.raises(ValueError, match="joint predictions"):
         query_pool(Ensemble.from_stochastic(recurrent), rows(4), 2, "batch_bald")

@@ -247,7 +247,6 @@ def test_integer_lists_suit_the_network():
         ),
         (lambda: Ensemble([mlp(), mlp(outputs=1)])(rows(2)), ValueError, "member 1 returned"),
         (lambda: Ensemble([nn.LSTM(4, 2)])(rows(2)), TypeError, "one tensor"),
-        (lambda: Ensemble([mlp(outputs=1)]).predict_proba(rows(2)), ValueError, "two columns"),
         (lambda: Ensemble(mlp()), TypeError, "from_stochastic"),
         (lambda: Ensemble([mlp()]).resample(), RuntimeError, "can resample"),
         (lambda: Ensemble.from_posterior(mlp()), TypeError, "sample_models"),

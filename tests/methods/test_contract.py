@@ -208,7 +208,7 @@ def test_early_stopping_keeps_the_best_epoch_and_is_quiet(capsys):
         (lambda: methods.ProbabilisticBackprop(network(3), "classification"), "only for"),
         (lambda: methods.ProbabilisticBackprop(nn.Sequential(nn.LayerNorm(1))), "has LayerNorm"),
         (lambda: build("MCDropout", "classification").fit(data("regression")), "not an integer"),
-        (lambda: build("MCDropout", "regression").fit(data("regression"), epochs=0), "epochs"),
+        (lambda: build("DeepEnsemble", "regression").fit(data("regression"), epochs=0), "epochs"),
     ],
 )
 def test_mistakes_are_errors(call, message):

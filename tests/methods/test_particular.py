@@ -10,7 +10,10 @@ from torch import nn
 from torch.distributions import Normal
 
 from bsfnum.layers import BayesianLinear
-from bsfnum.methods import DeepEnsemble, ProbabilisticBackprop, VariationalInference, deep_ensemble
+from bsfnum.methods import DeepEnsemble, ProbabilisticBackprop, VariationalInference
+from bsfnum.methods._adapter import Adapter
+from bsfnum.methods._data import Batch
+from bsfnum.methods._folds import can_stack
 from bsfnum.methods._moments import through_activation
 from bsfnum.methods.variational import renyi_bound
 from tests.methods.problems import curve, loader, network
@@ -44,12 +47,10 @@ def test_members_learn_the_same_together_apart_and_in_workers(validated):
 
 
 def test_a_network_that_vmap_cannot_run_trains_apart_and_keeps_frozen_weights():
-    model = Around(nn.Linear(8, 8), lambda m, h: m(h) if h.sum().item() < 1e9 else h)
+    model = Around(nn.Linear(8, 8), lambda m, h: m(h) if m(h).sum().item() < 1e9 else h)
     model.first.requires_grad_(False)
     method = DeepEnsemble(model, seed=0, n_members=2)
-    assert not deep_ensemble._can_stack(
-        deep_ensemble._Member(model, None, torch.ones(2), True), rows(3)
-    )
+    assert not can_stack(model, rows(3))
     method.fit(loader(rows(30), rows(30)[:, :2]), epochs=2)
     a, b = method.sample_models(2)
     assert torch.equal(a.first.weight, model.first.weight)
@@ -113,10 +114,10 @@ def test_activation_moments_match_integration():
 
 def test_one_filtering_step_on_one_weight_is_the_conjugate_update():
     method = ProbabilisticBackprop(nn.Linear(1, 1, bias=False))
-    method._scale = torch.ones(1)
+    method._adapter = Adapter(torch.zeros(1), torch.ones(1))
     beliefs = method._blank_member()
     before = copy.deepcopy(beliefs)
-    beliefs.step(torch.tensor([[2.0]]), torch.tensor([[3.0]]), 0)
+    beliefs.step(Batch(torch.tensor([[2.0]]), torch.tensor([[3.0]]), torch.arange(1)), 0)
     precision = 1 / before.variance + 4 / before.noise_variance
     torch.testing.assert_close(beliefs.variance, 1 / precision)
     expected = (before.mean / before.variance + 6 / before.noise_variance) / precision

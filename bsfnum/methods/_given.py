@@ -1,0 +1,178 @@
+"""Read the arguments of `fit`: arrays, DataFrames, loaders and lists of batches."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from bsfnum._inputs import as_count, as_floats
+from bsfnum.core import batch
+from bsfnum.core.batch import Inputs, is_array, is_tree
+from bsfnum.core.loading import holds_tensors, labelled
+from bsfnum.methods._adapter import in_order
+from bsfnum.methods._data import Batch, Batches, slicer
+from bsfnum.points import Points
+
+_WORKER_OPTIONS = ("num_workers", "collate_fn", "pin_memory", "timeout", "worker_init_fn")
+
+
+@dataclass
+class Given:
+    """The data of one fit. Each pair of names is for errors about its inputs and its targets."""
+
+    train: Batches
+    validation: Batches | None
+    names: tuple[str, str]
+    validation_names: tuple[str, str]
+    columns: list[str] | None = None
+    classes: list[Any] | None = None
+
+
+def ask_for_task() -> ValueError:
+    return ValueError(
+        "the targets look like class labels; pass task='classification', or task='regression' if "
+        "they are quantities"
+    )
+
+
+def read(
+    model: nn.Module,
+    task: str | None,
+    first: Any,
+    second: Any,
+    y: Any,
+    validation: Any,
+    batch_size: int | None,
+) -> Given:
+    if not holds_rows(first) or (second is None and y is None and isinstance(first, list)):
+        if y is not None or validation is not None or batch_size is not None:
+            raise TypeError("y, validation and batch_size are for arrays; a loader has its own")
+        names = [
+            (f"among the inputs of {name} batches,", f"among the targets of {name} batches,")
+            for name in ("train_loader", "val_loader")
+        ]
+        checking = None if second is None else from_loader(second, "val_loader", model)
+        return Given(from_loader(first, "train_loader", model), checking, *names)
+    if (second is None) == (y is None):
+        raise TypeError("give the targets once, as in fit(X, y), or pass a DataLoader")
+    y, size = second if y is None else y, batch_size and as_count(batch_size, "batch_size")
+    columns = [*getattr(first, "columns", ())]
+    named = columns if columns and all(isinstance(each, str) for each in columns) else None
+    classes = _classes(y, task)
+
+    def arrays(x: Any, targets: Any, name: str) -> Batches:
+        inputs = batch.as_tree(in_order(x, named), model)
+        return from_arrays(inputs, as_targets(_numbered(targets, classes, name), name), size)
+
+    if validation is not None and not (
+        isinstance(validation, list | tuple) and len(validation) == 2
+    ):
+        raise TypeError("validation must be a pair, (X, y)")
+    checking = (
+        None if validation is None else arrays(validation[0], validation[1], "validation's y")
+    )
+    others = "validation's X", "validation's y"
+    return Given(arrays(first, y, "y"), checking, ("X", "y"), others, named, classes)
+
+
+def _classes(y: Any, task: str | None) -> list[Any] | None:
+    """Give the sorted labels, if they are text."""
+    values = [] if isinstance(y, Tensor) or task == "regression" else np.asarray(y, object).ravel()
+    names = sorted({str(each) for each in values if isinstance(each, str)})
+    if names and task is None:
+        raise ask_for_task()
+    return names or None
+
+
+def _numbered(y: Any, classes: list[Any] | None, name: str) -> Any:
+    if classes is None:
+        return y
+    labels, numbers = np.asarray(y, object), {label: k for k, label in enumerate(classes)}
+    for place, label in np.ndenumerate(labels):
+        if label not in numbers:
+            raise ValueError(f"{name} row {place[0]} is {label!r}; the classes are {classes}")
+    return np.vectorize(numbers.get, [np.int64])(labels)
+
+
+def as_targets(data: Any, name: str) -> Tensor:
+    """Give a tensor that is of floats only if the targets are."""
+    values = as_floats(data, name).detach()
+    if isinstance(data, Tensor):
+        return values if data.is_floating_point() else data.long()
+    return values.long() if np.asarray(data).dtype.kind in "biu" else values
+
+
+def holds_rows(data: Any) -> bool:
+    """Tell the `X` of `fit(X, y)` from a loader or a list of batches."""
+    if isinstance(data, list | tuple) and data:
+        return not (is_tree(data[0]) or (isinstance(data[0], list) and is_tree((*data[0],))))
+    return is_array(data) or is_tree(data) or isinstance(data, Points)
+
+
+def from_arrays(x: Inputs, y: Tensor, batch_size: int | None) -> Batches:
+    """Shuffle rows into batches of nearly one size."""
+    size = batch.row_count(x)
+    if y.shape[:1] != (size,) or not size:
+        raise ValueError(
+            f"X has {size} rows, and y has shape {tuple(y.shape)}; give a target a row"
+        )
+    count = math.ceil(size / (batch_size or min(128, max(16, batch.batch_rows(x) // 2))))
+    whole = Batch(x, y, torch.arange(size, device="cpu"))
+    return Batches(
+        slicer(whole), lambda: torch.randperm(size, device="cpu").tensor_split(count), size
+    )
+
+
+def from_loader(loader: Any, name: str, model: nn.Module) -> Batches:
+    dataset = isinstance(loader, Dataset) and not isinstance(loader, IterableDataset)
+    if (
+        dataset
+        or is_array(loader)
+        or isinstance(loader, Iterator)
+        or not isinstance(loader, Iterable)
+    ):
+        raise TypeError(
+            f"{name} must be a DataLoader or a list of batches, not {type(loader).__name__}"
+        )
+
+    def as_batch(item: Any, positions: Callable[[int], Tensor]) -> Batch:
+        inputs, targets = labelled(item, f"each batch of {name}")
+        x, y = batch.as_tree(inputs, model), as_targets(targets, f"the targets of {name}")
+        if y.shape[:1] != (rows := batch.row_count(x),):
+            raise ValueError(
+                f"a batch of {name} has {rows} rows, but targets of shape {(*y.shape,)}"
+            )
+        return Batch(x, y, positions(rows))
+
+    def stream(_: Any) -> Iterator[Batch]:
+        start = 0
+        for item in loader:
+            each = as_batch(item, lambda rows: torch.arange(rows, device="cpu"))
+            yield each._replace(rows=each.rows + start)
+            start += len(each.rows)
+
+    if (
+        type(loader) is not DataLoader
+        or loader.batch_sampler is None
+        or isinstance(loader.dataset, IterableDataset)
+    ):
+        return Batches(stream, fixed=isinstance(loader, list | tuple))
+
+    def indexed(order: Sequence[Tensor]) -> Iterator[Batch]:
+        if holds_tensors(loader):
+            items: Iterable[Any] = (loader.dataset[rows] for rows in order)
+        else:
+            options = {option: getattr(loader, option) for option in _WORKER_OPTIONS}
+            items = DataLoader(loader.dataset, batch_sampler=[r.tolist() for r in order], **options)
+        for item, rows in zip(items, order, strict=True):
+            yield as_batch(item, lambda count, rows=rows: rows[:count])  # type: ignore[misc]
+
+    def order() -> list[Tensor]:
+        return [torch.as_tensor(rows, device="cpu") for rows in loader.batch_sampler]
+
+    return Batches(indexed, order, len(loader.dataset), holds_tensors(loader))
