@@ -50,11 +50,15 @@ class Batches:
     def only(self, chosen: Tensor) -> "Batches":
         """Give the rows at whose positions `chosen` is true."""
         if self.order is None:
-            parts = self.mapped(lambda each: each.take(chosen[each.rows % len(chosen)]))
-            return replace(self, read=lambda _: (each for each in parts if len(each.rows)))
+            return self.without(~chosen)
         order = self.order()
         rows = torch.cat([*order]).unique()
         return replace(self, order=lambda: rows[chosen[rows]].split(len(order[0])))
+
+    def without(self, held: Tensor) -> "Batches":
+        """Give the other rows, in an order that still changes from epoch to epoch."""
+        parts = self.mapped(lambda each: each.take(~held[each.rows % len(held)]))
+        return Batches(lambda _: (each for each in parts if len(each.rows)))
 
     def repeats(self) -> bool:
         """Tell whether positions give the same inputs each time."""

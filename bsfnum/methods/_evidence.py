@@ -1,7 +1,6 @@
 """Choose a Laplace approximation's prior precision and noise, and draw its outputs."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,9 +14,7 @@ from bsfnum._predictions import two_sided
 from bsfnum.methods._curvature import Block, Spread
 
 _WIDEST = 25  # the bound on the logs of precisions
-_DIVERGENCE = float(
-    os.environ.get("DIV", 0.1)
-)  # nats: the most by which a draw may differ from the network, on average
+_DIVERGENCE = 0.1  # nats: the most by which a draw may differ from the network, on average
 _DRAWS = 32
 
 

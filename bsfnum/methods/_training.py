@@ -1,7 +1,6 @@
 """The one training loop, and the gradient learner that most methods give it."""
 
 import math
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
@@ -17,9 +16,7 @@ from bsfnum.methods._data import Batch, Batches
 History = dict[str, list[float]]
 _WARM_UP = 0.02  # of the training
 _SPACING = 1.1  # the ratio between the epochs at which held-out rows are scored
-_TOLERANCE = float(
-    os.environ.get("TOL", 0.02)
-)  # a later epoch is preferred unless its held-out error is so much worse
+TOLERANCE = 0.04  # a later epoch is preferred unless its held-out error is so much worse
 
 
 @dataclass(frozen=True)
@@ -92,7 +89,7 @@ def train(
     Those are the validation rows, scored at every epoch, or else `held_out`.
     """
     history: History = {"train_loss": []} | ({"val_loss": []} if run.validation else {})
-    best, due = _Best(learner, 0 if run.validation else _TOLERANCE), 1
+    best, due = _Best(learner, 0 if run.validation else TOLERANCE), 1
     steps = run.epochs * run.count
     with tqdm(range(run.epochs), desc=label, unit="epoch", leave=False, disable=None) as bar:
         for epoch in bar:

@@ -58,7 +58,7 @@ class _Member(Wrapper):
 class DeepEnsemble(Method):
     """Copies of the network, trained from different random starts. `predict` uses all of them.
 
-    With no validation rows, each member leaves out a different tenth of the rows, and stops on
+    With no validation rows, each member leaves out a different tenth of the rows, and they stop on
     those. For regression each also learns a noise variance that depends on the input. Training
     residuals understate it, so it is scaled to fit the unseen rows.
 
@@ -146,18 +146,8 @@ class DeepEnsemble(Method):
             means = outputs[:, :, 0] if adapter.regression else adapter.stacked(outputs)
             return adapter.errors(means, y)
 
-        import os
-
-        return train_copies(
-            members,
-            losses,
-            errors,
-            run,
-            self.prior_precision,
-            "DeepEnsemble",
-            folds,
-            pooled=folds is not None and os.environ.get("POOL") == "1",
-        )
+        arguments = run, self.prior_precision, "DeepEnsemble", folds
+        return train_copies(members, losses, errors, *arguments, pooled=folds is not None)
 
     def _calibrate(self, run: Run) -> Tensor:
         folds, parts = self._folds(range(self.n_members), run), []

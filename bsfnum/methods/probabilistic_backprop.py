@@ -9,6 +9,7 @@ one. And the prior's precision is re-estimated after each pass from its conjugat
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -16,13 +17,15 @@ from torch import Tensor, nn
 from bsfnum._predictions import gaussian_nll
 from bsfnum.core.backbone import Copier, trainable
 from bsfnum.core.running import own_randomness
-from bsfnum.methods._data import Batch
+from bsfnum.methods._data import Batch, Batches
+from bsfnum.methods._folds import noise_factor
 from bsfnum.methods._method import Method
 from bsfnum.methods._moments import read_chain, through_activation, through_linear
-from bsfnum.methods._training import History, Run, train
+from bsfnum.methods._training import TOLERANCE, History, Run, train
 
 _SHAPE = _RATE = 6.0  # of the Gamma priors on the precisions of the weights and the noise
 _GROUP_VALUES = 1 << 22
+_REHEARSED_ROWS = 20_000
 
 
 def _log_density(error: Tensor, variance: Tensor) -> Tensor:
@@ -131,14 +134,26 @@ class _Posterior(nn.Module):
         return list(self.buffers())
 
 
+@torch.no_grad()
+def _unseen(posterior: _Posterior, data: Batches) -> tuple[float, Tensor]:
+    """Give the mean squared error on these rows, and the factor on the noise that fits them."""
+    parts = [(*posterior(each.x), each.y) for each in data]
+    mean, variance, y = map(torch.cat, zip(*parts, strict=True))
+    error = mean - y
+    return error.square().mean().item(), noise_factor(error, posterior.noise_variance, variance)
+
+
 class ProbabilisticBackprop(Method):
     """Regression with a multilayer perceptron, with no learning rate or prior to choose.
 
     The model gives only the architecture: linear layers and elementwise activations. Its weights
     and dropout, and the `lr` of `fit`, are not used.
+
+    Each pass counts the rows again, so on few rows it grows too sure. With no validation rows, a
+    rehearsal that leaves out a fifth of them finds a factor on the noise, and the number of passes.
     """
 
-    _restarts = True
+    _restarts = _holds_out = True
 
     def __init__(
         self, model: nn.Module, task: str | None = None, *, seed: int | None = None
@@ -157,9 +172,28 @@ class ProbabilisticBackprop(Method):
 
     def _fit(self, run: Run) -> History:
         with own_randomness(self._seed):
+            factor: Tensor | float = 1.0
+            if run.ranks is not None and run.rows <= _REHEARSED_ROWS:
+                run, factor = self._rehearse(run, run.ranks % 5 == 0)
             posterior = self._blank_member()
-            self.ensemble = [posterior]
-            return train(posterior, run, "ProbabilisticBackprop", posterior.refine_prior)
+            history = train(posterior, run, "ProbabilisticBackprop", posterior.refine_prior)
+            if run.validation is not None:
+                factor = _unseen(posterior, run.validation)[1]
+        posterior.noise[1] *= factor
+        self.ensemble = [posterior]
+        return history
+
+    def _rehearse(self, run: Run, held: Tensor) -> tuple[Run, Tensor]:
+        posterior, unseen, results = self._blank_member(), run.train.only(held), []
+
+        def after_epoch(epoch: int) -> None:
+            posterior.refine_prior(epoch)
+            results.append(_unseen(posterior, unseen))
+
+        train(posterior, replace(run, train=run.train.without(held)), "Rehearsal", after_epoch)
+        least = min(error for error, _ in results)
+        last = max(k for k, (error, _) in enumerate(results) if error <= least * (1 + TOLERANCE))
+        return replace(run, epochs=last + 1), results[last][1]
 
     def _predict(self, x: Tensor, n_samples: int) -> tuple[Tensor, Tensor]:
         posterior = self.ensemble[0]

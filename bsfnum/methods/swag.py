@@ -8,7 +8,6 @@ one rate serves losses of any scale.
 
 import collections
 import itertools
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -25,8 +24,8 @@ from bsfnum.methods._folds import train_one
 from bsfnum.methods._method import Method
 from bsfnum.methods._training import Descent, History, Run, live_norms
 
-_RATE = float(os.environ.get("RATE", 0.1))  # of the peak learning rate
-_STRIDE = int(os.environ.get("STRIDE", 5))  # steps between the weights that are collected
+_RATE = 0.1  # of the peak learning rate
+_STRIDE = 5  # steps between the weights that are collected
 _NORM_ROWS = 2048  # from which a draw's BatchNorm statistics are taken
 
 
@@ -45,8 +44,8 @@ def summarise(iterates: Iterable[Tensor], rank: int) -> tuple[Tensor, Tensor, Te
 class SWAG(Method):
     """A Gaussian fitted to the weights that training visits at a constant learning rate.
 
-    `fit(..., epochs=0)` starts from the network as it is. The noise variance is fitted to the errors
-    on validation rows or held-out ones.
+    `fit(..., epochs=0)` starts from the network as it is. The noise variance is fitted to the
+    errors on validation rows or held-out ones.
 
     Args:
         rank: Of the covariance's low-rank part. The fit holds that many copies of the weights.
