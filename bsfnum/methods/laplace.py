@@ -24,8 +24,7 @@ from bsfnum.methods._training import Descent, History, Run, train
 _STRUCTURES = {"full": "full", "kron": "kronecker", "diag": "diagonal"}
 _SMALL = 3000  # parameters up to which the default is a full matrix
 _LARGE = 1_000_000  # and above which the whole network's evidence costs too much
-import os
-_RETUNINGS = int(os.environ.get("RT",5))  # of the prior and noise, while the network trains
+_RETUNINGS = 8  # of the prior and noise, while the network trains
 _CHECKED_POINTS = 256  # at which draws are compared with the network
 
 
@@ -136,7 +135,7 @@ class LaplaceApproximation(Method):
         network, adapter = self._blank_core(), self._adapter
         self._names, structure = self._choose(network)
         self.prior_precision_ = self.prior_precision or 1.0
-        self._noise = torch.full_like(adapter.scale, float(os.environ.get("N0",0.3)), dtype=torch.float64)
+        self._noise = torch.ones_like(adapter.scale, dtype=torch.float64)
         if self.sigma_noise is not None:
             self._noise = self.sigma_noise / adapter.scale.double()
 

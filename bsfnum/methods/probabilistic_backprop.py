@@ -140,7 +140,8 @@ def _unseen(posterior: _Posterior, data: Batches) -> tuple[float, Tensor]:
     parts = [(*posterior(each.x), each.y) for each in data]
     mean, variance, y = map(torch.cat, zip(*parts, strict=True))
     error = mean - y
-    return error.square().mean().item(), noise_factor(error, posterior.noise_variance, variance)
+    factor = noise_factor(error, posterior.noise_variance, variance).clamp(min=1)
+    return error.square().mean().item(), factor
 
 
 class ProbabilisticBackprop(Method):

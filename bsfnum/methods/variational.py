@@ -118,7 +118,7 @@ class VariationalInference(Method):
             return -rows * gaussian_nll(errors, noise.sqrt()).sum(dim=1).mean()
 
         def loss(each: Batch, progress: float) -> Tensor:
-            import os; weight = min(1, progress / float(os.environ.get("WU",.3)))**float(os.environ.get("PW",1))
+            weight = min(1, progress / _KL_WARM_UP)
             if self.alpha == 1:
                 return (weight * get_total_kl(network) - log_likelihood(each)) / rows
             arguments = self.alpha, self.train_samples, weight
