@@ -102,7 +102,7 @@ def head_steps(found: Trace, x: Inputs) -> list[str]:
             break
         if not steps and call.result.shape == value.shape:
             value = call.result if call.result.viewed() is value.viewed() else value
-        functions, source = [], value
+        functions, source = list[str](), value
         while source is not call.result and f"{source.name}()" in _FUNCTIONS and source.plain:
             functions, source = [f"{source.name}()", *functions], source.sources[0]
         if source is not call.result:

@@ -103,7 +103,7 @@ class BaseBayesianEnsemble(abc.ABC):
         self.is_fitted = checkpoint["is_fitted"]
 
     def _weights(self, module: nn.Module) -> dict[str, Any]:
-        """Give a `state_dict` in which the model's tensors stand for their equals, to be saved once."""
+        """Give a `state_dict` in which the model's tensors stand for their equals: saved once."""
         own: dict[Any, list[Tensor]] = {}
         for tensor in self.model.state_dict().values():
             own.setdefault(_outline(tensor), []).append(tensor)

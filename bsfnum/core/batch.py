@@ -1,7 +1,7 @@
 """What a network's input and output are.
 
-An input is a pytree of tensors with their rows on the first axis: one tensor, a tuple of `forward`'s
-positional arguments, or a dict of its named ones. A `forward` of one argument gets the whole tree.
+An input is a pytree of tensors with their rows on the first axis: one tensor, a tuple of positional
+arguments, or a dict of named ones. A `forward` of one argument gets the whole tree.
 """
 
 import functools
@@ -92,12 +92,15 @@ def as_tree(data: InputsLike, model: nn.Module) -> Inputs:
     """
     if isinstance(data, Points):
         return data.parameters
-    if isinstance(data, list) and 1 < len(data) <= _signature(model).room and is_array(data[0]):
-        if np.isfinite(_signature(model).room):
-            raise ValueError(
-                f"a list of {len(data)} arrays could be rows, or the model's arguments; stack "
-                "the rows into one array, or pass the arguments as a tuple"
-            )
+    if (
+        isinstance(data, list)
+        and 1 < len(data) <= _signature(model).room < np.inf
+        and is_array(data[0])
+    ):
+        raise ValueError(
+            f"a list of {len(data)} arrays could be rows, or the model's arguments; stack the rows "
+            "into one array, or pass the arguments as a tuple"
+        )
     if not is_tree(data):
         leaf = _leaf(data, "inputs", model)
         if leaf.ndim == 0:
@@ -223,9 +226,10 @@ class NotANumber(ValueError):
 def require_numbers(x: Inputs, name: str, rows: Sequence[int] | Tensor) -> None:
     """Refuse NaN, and infinity in the first input; later ones may be masks. `rows` numbers them."""
     for place, part in enumerate(tensors(x)):
-        if part.is_floating_point() and not part.detach().sum().isfinite():
-            if (bad := part.isnan() if place else ~part.isfinite()).any():
-                raise NotANumber(name, int(rows[first_row(bad)]))
+        if not part.is_floating_point() or part.detach().sum().isfinite():
+            continue
+        if (bad := part.isnan() if place else ~part.isfinite()).any():
+            raise NotANumber(name, int(rows[first_row(bad)]))
 
 
 def call(model: nn.Module, x: Inputs, through: Callable[..., Any] | None = None) -> Any:

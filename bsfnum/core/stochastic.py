@@ -235,7 +235,7 @@ class Draws(nn.Module):
         return stacked
 
     def _traced(self, model: nn.Module, x: Inputs) -> Tensor:
-        """Run the members for `torch.export`, which shows no values. The noise becomes constants."""
+        """Run the members for `torch.export`, which shows no values. The noise is constant."""
         rates, rows = self._switch(model, x)[1], batch.row_count(x)
         if any(rates) or not self.shared:
             raise RuntimeError(f"only fixed members can be exported, but {_UNSHARED}")

@@ -93,7 +93,7 @@ def rotate(blocks: Sequence[Block], vectors: Tensor, *, back: bool = False) -> T
 def jacobians(
     network: nn.Module, names: Sequence[str], x: Inputs, axis: int | None
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield float64 (rows, ..., outputs) predictions and (points, outputs, parameters) Jacobians."""
+    """Yield float64 (rows, ..., outputs) outputs and (points, outputs, parameters) Jacobians."""
     chosen = {name: network.get_parameter(name).detach() for name in names}
 
     def of_row(parameters: dict[str, Tensor], row: Tensor) -> Tensor:

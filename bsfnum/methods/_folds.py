@@ -106,7 +106,7 @@ def train_copies(
 
     tensors = [*state.values()] if len(members) > 1 else None
     learner = Descent(template, loss, score, run, prior_precision, tensors)
-    history = train(learner, run, label, held_out=folds and folds.rows(run.train))
+    history = train(learner, run, label, held_out=folds.rows(run.train) if folds else None)
     with torch.no_grad():
         for number, member in enumerate(members if tensors else ()):
             for name, tensor in _state(member).items():

@@ -1,9 +1,9 @@
 """Read the arguments of `fit`: arrays, DataFrames, loaders and lists of batches."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -57,7 +57,7 @@ def read(
             for name in ("train_loader", "val_loader")
         ]
         checking = None if second is None else from_loader(second, "val_loader", model)
-        return Given(from_loader(first, "train_loader", model), checking, *names)
+        return Given(from_loader(first, "train_loader", model), checking, names[0], names[1])
     if (second is None) == (y is None):
         raise TypeError("give the targets once, as in fit(X, y), or pass a DataLoader")
     y, size = second if y is None else y, batch_size and as_count(batch_size, "batch_size")
@@ -82,7 +82,9 @@ def read(
 
 def _classes(y: Any, task: str | None) -> list[Any] | None:
     """Give the sorted labels, if they are text."""
-    values = [] if isinstance(y, Tensor) or task == "regression" else np.asarray(y, object).ravel()
+    values: Any = (
+        [] if isinstance(y, Tensor) or task == "regression" else np.asarray(y, object).ravel()
+    )
     names = sorted({str(each) for each in values if isinstance(each, str)})
     if names and task is None:
         raise ask_for_task()
@@ -173,6 +175,6 @@ def from_loader(loader: Any, name: str, model: nn.Module) -> Batches:
             yield as_batch(item, lambda count, rows=rows: rows[:count])  # type: ignore[misc]
 
     def order() -> list[Tensor]:
-        return [torch.as_tensor(rows, device="cpu") for rows in loader.batch_sampler]
+        return [torch.as_tensor(rows, device="cpu") for rows in loader.batch_sampler or ()]
 
-    return Batches(indexed, order, len(loader.dataset), holds_tensors(loader))
+    return Batches(indexed, order, len(cast(Sized, loader.dataset)), holds_tensors(loader))

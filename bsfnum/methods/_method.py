@@ -24,7 +24,7 @@ from bsfnum.core.running import own_randomness
 from bsfnum.methods import _survey
 from bsfnum.methods._adapter import Adapter, in_order
 from bsfnum.methods._data import Batches
-from bsfnum.methods._given import read
+from bsfnum.methods._given import Given, read
 from bsfnum.methods._training import History, Run
 
 _TASKS = ("regression", "classification")
@@ -132,28 +132,13 @@ class Method(BaseBayesianEnsemble):
             given = read(
                 self.model, self._named_task, train_loader, val_loader, y, validation, batch_size
             )
-            example = _survey.two_rows(given.train, "train_loader")
-            found = _survey.inspect(self.model, example)
-            seen = _survey.survey(given.train, given.names, found, self._named_task)
-            if given.validation is not None:
-                _survey.survey(given.validation, given.validation_names, found, self.task)
-            chosen = self._default_epochs(seen.rows, seen.count) if epochs is None else epochs
-            trial, steps = copy.copy(self), self._head(_survey.split(found, example), chosen)
-            adapter, core = _survey.adapt(found, example, self._regression, steps)
-            adapter.columns, adapter.classes = given.columns, given.classes
-            if self._scales(chosen):
-                seen.columns = seen.columns if standardize else {}
-                core = _survey.choose_units(adapter, core, found, seen, given.train, self._restarts)
-            trial._adapter, trial._core, trial._stream = adapter, core, self._seed
+            trial = copy.copy(self)
+            seen, example, chosen = trial._adapt(given, epochs, standardize)
             values = sum(part[0].numel() for part in batch.tensors(example)) * seen.rows
-            keep = chosen > 0 and (bool(steps) or values <= _KEPT_VALUES)
+            keep = chosen > 0 and (bool(trial._adapter.steps) or values <= _KEPT_VALUES)
             data, ranks = trial._served(given.train, keep), None
-            wanted = holdout and self._holds_out and given.validation is None
-            if wanted and chosen and seen.rows >= _FEWEST_HELD[self._regression]:
-                # A stream that shuffles itself has no positions until one pass of it is kept.
-                steady = data if data.order or data.repeats() else data.listed()
-                if steady is not None:
-                    data, ranks = steady, torch.randperm(steady.size or seen.rows, device="cpu")
+            if holdout and self._holds_out and chosen and given.validation is None:
+                data, ranks = self._ranked(data, seen.rows)
             if patience is None:  # a number of epochs that the user chose is run to its end
                 whole = epochs is not None and given.validation is None
                 patience = max(10, chosen if whole else chosen // 3)
@@ -162,10 +147,12 @@ class Method(BaseBayesianEnsemble):
                 given.validation and trial._served(given.validation, keep),
                 chosen,
                 as_count(patience, "patience"),
-                _survey.default_lr(self._default_lr, core) if lr is None else as_positive(lr, "lr"),
+                as_positive(
+                    _survey.default_lr(self._default_lr, trial._core) if lr is None else lr, "lr"
+                ),
                 seen.rows,
                 seen.count,
-                adapter.features(example, self.model),
+                trial._adapter.features(example, self.model),
                 ranks,
             )
         history = trial._fit(run)
@@ -173,6 +160,35 @@ class Method(BaseBayesianEnsemble):
             member.eval().zero_grad()
         vars(self).update(vars(trial), is_fitted=True)
         return history
+
+    def _adapt(
+        self, given: Given, epochs: int | None, standardize: bool
+    ) -> tuple[_survey.Survey, Inputs, int]:
+        """Check the data, and set the adapter and the core. Also give two rows and the epochs."""
+        example = _survey.two_rows(given.train, "train_loader")
+        found = _survey.inspect(self.model, example)
+        seen = _survey.survey(given.train, given.names, found, self._named_task)
+        if given.validation is not None:
+            _survey.survey(given.validation, given.validation_names, found, self.task)
+        epochs = self._default_epochs(seen.rows, seen.count) if epochs is None else epochs
+        steps = self._head(_survey.split(found, example), epochs)
+        adapter, core = _survey.adapt(found, example, self._regression, steps)
+        adapter.columns, adapter.classes = given.columns, given.classes
+        if self._scales(epochs):
+            seen.columns = seen.columns if standardize else {}
+            core = _survey.choose_units(adapter, core, found, seen, given.train, self._restarts)
+        self._adapter, self._core, self._stream = adapter, core, self._seed
+        return seen, example, epochs
+
+    def _ranked(self, data: Batches, rows: int) -> tuple[Batches, Tensor | None]:
+        """Give each position a random rank, if there are enough rows to hold some out."""
+        if rows < _FEWEST_HELD[self._regression]:
+            return data, None
+        # A stream that shuffles itself has no positions until one pass of it is kept.
+        steady = data if data.order or data.repeats() else data.listed()
+        if steady is None:
+            return data, None
+        return steady, torch.randperm(steady.size or rows, device="cpu")
 
     def _served(self, data: Batches, keep: bool) -> Batches:
         adapter, model = self._adapter, self.model
@@ -209,7 +225,7 @@ class Method(BaseBayesianEnsemble):
         return mean * adapter.scale + adapter.center, variance * adapter.scale.square()
 
     def interval(self, X: InputsLike, level: float = 0.95) -> tuple[Tensor, Tensor]:
-        """Give the (rows, outputs) ends of intervals that each hold a new target with that chance."""
+        """Give the (rows, outputs) ends of intervals that hold a new target with that chance."""
         if not self._regression:
             raise ValueError("interval is for task='regression'; for classes, see ConformalSets")
         z = statistics.NormalDist().inv_cdf((1 + as_level(level)) / 2)
@@ -284,7 +300,8 @@ class Method(BaseBayesianEnsemble):
         for name in self._state_names():
             setattr(self, name, state[name.lstrip("_")])
         stored = {each.name: state[each.name] for each in fields(Adapter) if each.name in state}
-        self._adapter = adapter = Adapter(**stored | {"regression": self._regression})
+        self._adapter = adapter = Adapter(**stored)
+        adapter.regression = self._regression
         weight = next(self.model.parameters())
         adapter.center, adapter.scale = adapter.center.to(weight), adapter.scale.to(weight)
         adapter.units = {name: pair.cpu() for name, pair in adapter.units.items()}

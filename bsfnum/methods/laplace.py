@@ -264,31 +264,25 @@ class LaplaceApproximation(Method):
 
     def _predict(self, x: Inputs, n_samples: int) -> tuple[Tensor, Tensor]:
         @functools.cache
-        def noise(like: tuple[int, torch.device]) -> Tensor:
+        def noise(width: int, device: torch.device) -> Tensor:
             options: dict[str, Any] = {"dtype": torch.float64, "device": "cpu"}
-            drawn = torch.randn(
-                like[0], n_samples, generator=local_generator(self._seed), **options
-            )
-            return drawn.T.to(like[1])
+            generator = local_generator(self._seed)
+            return torch.randn(width, n_samples, generator=generator, **options).T.to(device)
 
-        parts = []
+        def moments(outputs: Tensor, spread: Spread) -> Tensor:
+            mean, (axes, deviations) = outputs.flatten(0, -2), spread(self.prior_precision_)
+            if self._regression:
+                return torch.stack([mean, _evidence.variances(axes, deviations) + self._noise**2])
+            steps = _evidence.draws(axes, deviations, noise(mean.shape[1], mean.device))
+            return torch.stack(self._moments(steps.add_(mean), 0)).view(2, *outputs.shape[:-1], -1)
+
         with evaluating(self.ensemble[0]):
             if self._in_features(self._names):
-                shaped, features = self._features(self.ensemble[0], x)
-                pairs = self._from_features(shaped, features)
+                outputs, features = self._features(self.ensemble[0], x)
+                parts = [moments(*pair) for pair in self._from_features(outputs, features)]
+                mean, variance = torch.cat(parts, dim=1).unflatten(1, outputs.shape[:-1])
             else:
-                pairs = self._linearise(x)
-            for mean, spread in pairs:
-                shaped = shaped if self._in_features(self._names) else mean
-                mean, (axes, deviations) = mean.flatten(0, -2), spread(self.prior_precision_)
-                if self._regression:
-                    variance = _evidence.variances(axes, deviations) + self._noise.square()
-                    parts.append(torch.stack([mean, variance]))
-                    continue
-                steps = _evidence.draws(axes, deviations, noise((mean.shape[1], mean.device)))
-                parts.append(torch.stack(self._moments(steps.add_(mean), 0)))
-        joined = torch.cat(parts, dim=1)
-        mean, variance = joined.reshape(2, -1, *shaped.shape[1:-1], joined.shape[-1])
+                mean, variance = torch.cat([moments(*pair) for pair in self._linearise(x)], dim=1)
         return mean, variance
 
     def _posterior(self) -> tuple[list[Block], Tensor]:

@@ -8,7 +8,7 @@ one rate serves losses of any scale.
 
 import collections
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import torch
@@ -140,7 +140,7 @@ class SWAG(Method):
         return state | (self._statistics[number] if self._statistics else {})
 
     @torch.no_grad()
-    def _refresh(self, number: int, norms: list[nn.Module], run: Run) -> dict[str, Tensor]:
+    def _refresh(self, number: int, norms: Sequence[nn.Module], run: Run) -> dict[str, Tensor]:
         """Average the BatchNorm statistics of one draw over the data."""
         network = Copier(share=True)(self.ensemble[0]).eval()
         names = [name for name, module in self.ensemble[0].named_modules() if module in norms]
