@@ -10,8 +10,10 @@ from timing import best_time, extra_memory  # isort: skip
 import argparse
 import importlib.util
 import itertools
+import multiprocessing
 import tempfile
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +73,7 @@ def loader(x, rows):
 
 
 def peer(model, train, test):
-    """Give the times of a fit, with its prior tuned, and of a prediction; and the probabilities."""
+    """Give the times of a fit, with its prior tuned, and of a prediction."""
     from laplace import Laplace
 
     def fit():
@@ -82,9 +84,15 @@ def peer(model, train, test):
         return method
 
     method, fitting = best_time(fit, 0)
-    if model.num_labels > 100:  # a Jacobian of 8 GB a row
-        return fitting, None
     return fitting, best_time(lambda: method(test), 0)[1]
+
+
+def peak_memory(make, rows):
+    model, x = make(rows, 0)
+    sum(weight.sum() for weight in model.parameters())  # the weights are mapped from a file
+    method = LaplaceApproximation(model, "classification", seed=0)
+    labels = torch.zeros(rows, dtype=torch.int64)  # the curvature does not depend on them
+    return extra_memory(lambda: (method.fit(x, labels, epochs=0), method.predict(x)))[1]
 
 
 def compare(name, make, fitted, asked):
@@ -95,14 +103,14 @@ def compare(name, make, fitted, asked):
     with torch.no_grad():
         train = loader(x | {"labels": model(**x).logits.argmax(dim=1)}, fitted)
         logits, plain = best_time(lambda: model(**test).logits, 0)
-        peak = extra_memory(lambda: model(**test))[1]
     method = LaplaceApproximation(model, "classification", seed=0)
-    memory = extra_memory(lambda: (method.fit(train, epochs=0), method.predict(test)))[1]
     fitting = best_time(lambda: method.fit(train, epochs=0), 0)[1]
     (mean, _), predicting = best_time(lambda: method.predict(test), 0)
-    report(f"Plain pass over {asked} rows", f"{plain:.2f} s, {peak:.0f} MB")
+    report(f"Plain pass over {asked} rows", f"{plain:.2f} s")
     report(f"Laplace fit on {fitted} rows", f"{fitting:.2f} s")
     report("Laplace prediction", f"{predicting:.2f} s")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        memory = fresh.submit(peak_memory, make, fitted).result()
     report("Peak memory of both, beyond the network", f"{memory:.0f} MB")
     committee = Ensemble.from_posterior(method, 5, seed=0)
     held = {p.untyped_storage().data_ptr(): p.nbytes for p in committee.parameters()}
@@ -117,11 +125,9 @@ def compare(name, make, fitted, asked):
         method.save(path := Path(folder, "method.pt"))
         size = sum(each.nbytes for each in model.state_dict().values())
         report("Checkpoint", f"{path.stat().st_size / 1e6:.0f} MB, for weights of {size / 1e6:.0f}")
-    if importlib.util.find_spec("laplace"):
-        fitting, predicting = peer(model, train, test)
+    if importlib.util.find_spec("laplace") and model.num_labels == 2:  # 1,000 take it too long
         report(
-            "laplace-torch",
-            f"fit {fitting:.2f} s" + (f", prediction {predicting:.2f} s" if predicting else ""),
+            "laplace-torch", "fit {:.2f} s, prediction {:.2f} s".format(*peer(model, train, test))
         )
 
 

@@ -1,9 +1,9 @@
-"""Run the posterior methods on the 20 standard splits of three UCI regression sets.
+"""Run the posterior methods on the 20 standard splits of three UCI sets, and of a noisy one.
 
-The folder holds yacht.csv, energy.csv and concrete.csv, each with a header and its target last.
-Split k is the k-th permutation from one RandomState(1), and its last tenth is the test set. Inputs
-are standardised on the training rows. Every method has its defaults, batches of 128, and one hidden
-layer of 50 ReLU units, followed for MC dropout by a dropout layer.
+The folder holds yacht.csv, energy.csv and concrete.csv, each with a header and its target last. The
+noisy set is scikit-learn's diabetes. Split k is the k-th permutation from one RandomState(1), and
+its last tenth is the test set. Tables are given in their raw units. Every method has its defaults,
+and one hidden layer of 50 ReLU units, followed for MC dropout by a dropout layer.
 """
 
 import argparse
@@ -13,13 +13,15 @@ from pathlib import Path
 import joblib
 import numpy as np
 import torch
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import BayesianRidge
+from sklearn.preprocessing import StandardScaler
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
 
 from bsfnum import methods
 from bsfnum.metrics import gaussian_negative_log_likelihood, interval_coverage
 
-SETS = ["yacht", "energy", "concrete"]
+SETS = ["yacht", "energy", "concrete", "diabetes"]
 DROPOUT = 0.05
 
 
@@ -28,16 +30,24 @@ def splits(rows, count):
     return [np.split(state.permutation(rows), [cut]) for _ in range(count)]
 
 
-def evaluate(name, table, train, test, seed):
-    torch.set_num_threads(1)
-    torch.manual_seed(seed)
-    inputs = (table[:, :-1] - table[train, :-1].mean(axis=0)) / table[train, :-1].std(axis=0)
-    x, y = (torch.tensor(part, dtype=torch.float32) for part in (inputs, table[:, -1:]))
+def predictions(name, x, y, test, seed):
+    if name == "BayesianRidge":
+        scaler = StandardScaler().fit(x)
+        fitted = BayesianRidge().fit(scaler.transform(x), y)
+        mean, deviation = fitted.predict(scaler.transform(test), return_std=True)
+        return torch.tensor(mean)[:, None], torch.tensor(deviation**2)[:, None]
     between = [nn.Dropout(DROPOUT)] if name == "MCDropout" else []
     model = nn.Sequential(nn.Linear(x.shape[1], 50), nn.ReLU(), *between, nn.Linear(50, 1))
     method = getattr(methods, name)(model, task="regression", seed=seed)
-    method.fit(DataLoader(TensorDataset(x[train], y[train]), batch_size=128, shuffle=True))
-    mean, variance = method.predict(x[test])
+    method.fit(x, y)
+    return method.predict(test)
+
+
+def evaluate(name, table, train, test, seed):
+    torch.set_num_threads(1)
+    torch.manual_seed(seed)
+    x, y = table[:, :-1], torch.tensor(table[:, -1:])
+    mean, variance = predictions(name, x[train], table[train, -1], x[test], seed)
     radius = statistics.NormalDist().inv_cdf(0.975) * variance.sqrt()
     return (
         (mean - y[test]).square().mean().sqrt().item(),
@@ -55,12 +65,15 @@ def main():
     parser.add_argument("--jobs", type=int, default=-1, help="processes; all cores by default")
     options = parser.parse_args()
     paths = [options.folder / f"{name}.csv" for name in options.sets]
-    if missing := [path for path in paths if not path.is_file()]:
+    if missing := [path for path in paths if path.stem != "diabetes" and not path.is_file()]:
         parser.error(f"{missing[0]} does not exist")
     print("| Set | Method | RMSE | Log-likelihood | 95% coverage |\n|---|---|--:|--:|--:|")
     for path in paths:
-        table = np.loadtxt(path, delimiter=",", skiprows=1, encoding="utf-8-sig")
-        for name in options.methods:
+        if noisy := path.stem == "diabetes":
+            table = np.column_stack(load_diabetes(return_X_y=True, scaled=False))
+        else:
+            table = np.loadtxt(path, delimiter=",", skiprows=1, encoding="utf-8-sig")
+        for name in options.methods + ["BayesianRidge"] * noisy:
             results = joblib.Parallel(options.jobs)(
                 joblib.delayed(evaluate)(name, table, train, test, seed)
                 for seed, (train, test) in enumerate(splits(len(table), options.splits))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -42,7 +43,7 @@ class Linearised(Wrapper):
         def outputs(*values: Tensor) -> Tensor:
             return batch.run_with(self.network, dict(zip(self.names, values, strict=True)), inputs)
 
-        at = tuple(self.network.get_parameter(name) for name in self.names)
+        at = tuple(operator.attrgetter(name)(self.network) for name in self.names)
         with unfused():
             value, slope = torch.func.jvp(outputs, at, tuple(self.steps))[:2]
         output: Tensor = value + slope
