@@ -72,7 +72,7 @@ def _require_within(labels: Tensor, classes: int, name: str, allowed: Tensor | b
     if (bad := ((labels < 0) | (labels >= classes)) & ~torch.as_tensor(allowed)).any():
         raise ValueError(
             f"{name} row {first_row(bad)} is {labels[bad][0].item()}; classes run from 0 to "
-            f"{classes - 1}"
+            f"{classes - 1}, in the order of the outputs"
         )
 
 

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
 from bsfnum._inputs import as_floats, as_integers, first_row
+from bsfnum.core import columns
 from bsfnum.points import Points
 
 Inputs = Any  # a checked tree of tensors
@@ -41,6 +42,11 @@ class Wrapper(nn.Module):
 
 def unwrapped(model: nn.Module) -> nn.Module:
     return unwrapped(model.network) if isinstance(model, Wrapper) else model
+
+
+def _fitted_columns(model: nn.Module) -> list[list[str]]:
+    own: list[list[str]] = vars(model).get(columns.ATTRIBUTE, [])
+    return own or (_fitted_columns(model.network) if isinstance(model, Wrapper) else [])
 
 
 class _Signature(NamedTuple):
@@ -92,6 +98,7 @@ def as_tree(data: InputsLike, model: nn.Module) -> Inputs:
     """
     if isinstance(data, Points):
         return data.parameters
+    data = columns.in_order(data, _fitted_columns(model))
     if (
         isinstance(data, list)
         and 1 < len(data) <= _signature(model).room < np.inf
@@ -134,6 +141,16 @@ def as_tree(data: InputsLike, model: nn.Module) -> Inputs:
 def _leaf(data: Any, name: str, first_of: nn.Module | None) -> Tensor:
     if isinstance(data, Tensor):
         return data
+    if isinstance(data, str) or (isinstance(data, list) and data and isinstance(data[0], str)):
+        raise ValueError(f"{name} row 0 is text; pass a tokenizer's output, or embeddings")
+    for column, dtype in (
+        data.dtypes.items() if hasattr(data, "columns") and hasattr(data, "iloc") else ()
+    ):
+        if dtype.kind not in "biuf" and not _all_numbers(data[column]):
+            raise ValueError(
+                f"{name} has the column {column!r}, which is not all numbers; correct it, drop it, "
+                "or encode it as pandas.get_dummies does"
+            )
     values = as_floats(data, name)
     kind = data.dtype.kind if isinstance(data, np.ndarray) else np.asarray(data).dtype.kind
     if kind == "b" and first_of is None:
@@ -144,6 +161,14 @@ def _leaf(data: Any, name: str, first_of: nn.Module | None) -> Tensor:
     ):
         return as_integers(data, name)
     return values
+
+
+def _all_numbers(column: Any) -> bool:
+    try:
+        as_floats(column, "column")
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def each_tensor(function: Callable[..., Tensor], x: Inputs, *others: Inputs) -> Inputs:
@@ -196,7 +221,7 @@ def batch_rows(x: Inputs) -> int:
 
 def chunks(x: Inputs) -> Iterator[Inputs]:
     step = batch_rows(x)
-    for start in range(0, max(1, row_count(x)), step):
+    for start in range(0, row_count(x), step):
         yield take(x, slice(start, start + step))
 
 

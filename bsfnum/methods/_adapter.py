@@ -20,15 +20,6 @@ from bsfnum.core.batch import Inputs, InputsLike, Wrapper
 from bsfnum.methods._data import Batch
 
 
-def in_order(x: InputsLike, columns: list[str] | None) -> InputsLike:
-    """Give a DataFrame the columns that were fitted, by name."""
-    if columns is None or not hasattr(x, "columns") or [*x.columns] == columns:
-        return x
-    if missing := [name for name in columns if name not in x.columns]:
-        raise ValueError(f"X lacks the column {missing[0]!r}, which the fit had")
-    return x[columns]
-
-
 def standardised(x: Inputs, model: nn.Module, units: dict[str, Tensor]) -> Inputs:
     """Shift and scale the named inputs, in float64, by their (2, columns) centers and scales."""
     if not units:
@@ -89,7 +80,7 @@ class Adapter:
         steps: The head's, if the backbone is frozen.
         class_axis: Of the output. It is None for one logit that has no axis.
         dense: Whether there is a label for each pixel or token.
-        columns, classes: The names that a DataFrame's columns and the labels had.
+        columns, classes: The names that each DataFrame's columns and the labels had.
     """
 
     center: Tensor = field(default_factory=lambda: torch.empty(0))
@@ -100,7 +91,7 @@ class Adapter:
     steps: list[str] = field(default_factory=list)
     class_axis: int | None = -1
     dense: bool = False
-    columns: list[str] | None = None
+    columns: list[list[str]] = field(default_factory=list)
     classes: list[Any] | None = None
     regression: bool = True
     backbone: Backbone | None = None

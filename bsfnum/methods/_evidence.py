@@ -35,6 +35,10 @@ def maximise(
     if not (np.isfinite(values).all() and math.isfinite(misfit)):
         raise RuntimeError("the network's outputs or gradients are not finite; check its weights")
     values = values[values > 0]  # the others cost nothing
+    if (
+        0 < observed < len(values)
+    ):  # a factored matrix has more, but the true one's rank is no higher
+        values = np.partition(values, -observed)[-observed:]
 
     def negative_log_evidence(logs: Any) -> tuple[float, Any]:
         """Convex in the two logs."""

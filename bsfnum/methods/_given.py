@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -13,8 +13,9 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 from bsfnum._inputs import as_count, as_floats
 from bsfnum.core import batch
 from bsfnum.core.batch import Inputs, is_array, is_tree
+from bsfnum.core.columns import column_names, in_order
 from bsfnum.core.loading import holds_tensors, labelled
-from bsfnum.methods._adapter import in_order
+from bsfnum.methods._classes import numbered
 from bsfnum.methods._data import Batch, Batches, slicer
 from bsfnum.points import Points
 
@@ -29,7 +30,7 @@ class Given:
     validation: Batches | None
     names: tuple[str, str]
     validation_names: tuple[str, str]
-    columns: list[str] | None = None
+    columns: list[list[str]] = field(default_factory=list)
     classes: list[Any] | None = None
 
 
@@ -40,65 +41,33 @@ def ask_for_task() -> ValueError:
     )
 
 
-def read(
-    model: nn.Module,
-    task: str | None,
-    first: Any,
-    second: Any,
-    y: Any,
-    validation: Any,
-    batch_size: int | None,
+def read_loaders(model: nn.Module, train: Any, validation: Any) -> Given:
+    names = [
+        (f"among the inputs of {name} batches,", f"among the targets of {name} batches,")
+        for name in ("train_loader", "val_loader")
+    ]
+    checking = None if validation is None else from_loader(validation, "val_loader", model)
+    return Given(from_loader(train, "train_loader", model), checking, names[0], names[1])
+
+
+def read_arrays(
+    model: nn.Module, x: Any, y: Any, validation: Any, classes: list[Any] | None, size: int | None
 ) -> Given:
-    if not holds_rows(first) or (second is None and y is None and isinstance(first, list)):
-        if y is not None or validation is not None or batch_size is not None:
-            raise TypeError("y, validation and batch_size are for arrays; a loader has its own")
-        names = [
-            (f"among the inputs of {name} batches,", f"among the targets of {name} batches,")
-            for name in ("train_loader", "val_loader")
-        ]
-        checking = None if second is None else from_loader(second, "val_loader", model)
-        return Given(from_loader(first, "train_loader", model), checking, names[0], names[1])
-    if (second is None) == (y is None):
-        raise TypeError("give the targets once, as in fit(X, y), or pass a DataLoader")
-    y, size = second if y is None else y, batch_size and as_count(batch_size, "batch_size")
-    columns = [*getattr(first, "columns", ())]
-    named = columns if columns and all(isinstance(each, str) for each in columns) else None
-    classes = _classes(y, task)
+    size = None if size is None else as_count(size, "batch_size")
+    columns, outputs = column_names(x), column_names(y)
 
-    def arrays(x: Any, targets: Any, name: str) -> Batches:
-        inputs = batch.as_tree(in_order(x, named), model)
-        return from_arrays(inputs, as_targets(_numbered(targets, classes, name), name), size)
+    def arrays(inputs: Any, targets: Any, name: str) -> Batches:
+        targets = in_order(targets, outputs, name)
+        targets = targets if classes is None else numbered(targets, classes, name)
+        tree = batch.as_tree(in_order(inputs, columns), model)
+        return from_arrays(tree, as_targets(targets, name), size)
 
-    if validation is not None and not (
-        isinstance(validation, list | tuple) and len(validation) == 2
-    ):
-        raise TypeError("validation must be a pair, (X, y)")
-    checking = (
-        None if validation is None else arrays(validation[0], validation[1], "validation's y")
-    )
-    others = "validation's X", "validation's y"
-    return Given(arrays(first, y, "y"), checking, ("X", "y"), others, named, classes)
-
-
-def _classes(y: Any, task: str | None) -> list[Any] | None:
-    """Give the sorted labels, if they are text."""
-    values: Any = (
-        [] if isinstance(y, Tensor) or task == "regression" else np.asarray(y, object).ravel()
-    )
-    names = sorted({str(each) for each in values if isinstance(each, str)})
-    if names and task is None:
-        raise ask_for_task()
-    return names or None
-
-
-def _numbered(y: Any, classes: list[Any] | None, name: str) -> Any:
-    if classes is None:
-        return y
-    labels, numbers = np.asarray(y, object), {label: k for k, label in enumerate(classes)}
-    for place, label in np.ndenumerate(labels):
-        if label not in numbers:
-            raise ValueError(f"{name} row {place[0]} is {label!r}; the classes are {classes}")
-    return np.vectorize(numbers.get, [np.int64])(labels)
+    others, checking = ("validation's X", "validation's y"), None
+    if validation is not None:
+        if not isinstance(validation, list | tuple) or len(validation) != 2:
+            raise TypeError("validation must be a pair, (X, y)")
+        checking = arrays(validation[0], validation[1], others[1])
+    return Given(arrays(x, y, "y"), checking, ("X", "y"), others, columns, classes)
 
 
 def as_targets(data: Any, name: str) -> Tensor:

@@ -4,6 +4,7 @@ import abc
 import copy
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, ClassVar
 
@@ -14,17 +15,19 @@ from torch.utils.data import DataLoader
 from bsfnum._inputs import as_count, as_level, as_positive, next_seed
 from bsfnum._predictions import softmax
 from bsfnum.core import batch
-from bsfnum.core.anatomy import classes_back
+from bsfnum.core.anatomy import classes_back, classes_last
 from bsfnum.core.backbone import Backbone, Copier, Head, trainable, with_head
 from bsfnum.core.base import BaseBayesianEnsemble
 from bsfnum.core.batch import Inputs, InputsLike
+from bsfnum.core.columns import ATTRIBUTE, in_order
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.loading import inputs_of
 from bsfnum.core.running import own_randomness
 from bsfnum.methods import _survey
-from bsfnum.methods._adapter import Adapter, in_order
+from bsfnum.methods._adapter import Adapter
+from bsfnum.methods._classes import as_classes, classes_of
 from bsfnum.methods._data import Batches
-from bsfnum.methods._given import Given, read
+from bsfnum.methods._given import Given, ask_for_task, holds_rows, read_arrays, read_loaders
 from bsfnum.methods._training import History, Run
 
 _TASKS = ("regression", "classification")
@@ -62,7 +65,7 @@ class Method(BaseBayesianEnsemble):
 
     @property
     def classes_(self) -> list[Any] | None:
-        """The label of each column of probabilities, if `y` held text."""
+        """The label of each column of probabilities, unless the labels were their numbers."""
         return self._adapter.classes
 
     @abc.abstractmethod
@@ -102,6 +105,7 @@ class Method(BaseBayesianEnsemble):
         *,
         y: Any = None,
         validation: tuple[InputsLike, Any] | None = None,
+        classes: Sequence[Any] | None = None,
         epochs: int | None = None,
         lr: float | None = None,
         patience: int | None = None,
@@ -115,6 +119,7 @@ class Method(BaseBayesianEnsemble):
             train_loader: Inputs as arrays or a DataFrame, or batches that end in their targets.
             val_loader: Batches to stop on. After arrays, this place holds `y`.
             validation: An (X, y) pair to stop on, when fitting arrays.
+            classes: The label in `y` that each output stands for.
             epochs: The most to run; by default enough for a few thousand steps, and at least 20.
             lr: Adam's peak rate; by default 0.01 (0.02 for a deep ensemble), and lower for
                 networks of over 100,000 trainable weights.
@@ -129,9 +134,18 @@ class Method(BaseBayesianEnsemble):
         if epochs is not None:
             epochs = as_count(epochs, "epochs", self._least_epochs)
         with own_randomness(self._seed):
-            given = read(
-                self.model, self._named_task, train_loader, val_loader, y, validation, batch_size
-            )
+            targets = val_loader if y is None else y
+            if not holds_rows(train_loader) or (targets is None and isinstance(train_loader, list)):
+                if any(each is not None for each in (y, validation, classes, batch_size)):
+                    raise TypeError("y, validation, classes and batch_size are only for arrays")
+                given = read_loaders(self.model, train_loader, val_loader)
+            elif (val_loader is None) == (y is None):
+                raise TypeError("give the targets once, as in fit(X, y), or pass a DataLoader")
+            else:
+                names = self._classes(targets, classes, trained=epochs == 0)
+                given = read_arrays(
+                    self.model, train_loader, targets, validation, names, batch_size
+                )
             trial = copy.copy(self)
             seen, example, chosen = trial._adapt(given, epochs, standardize)
             values = sum(part[0].numel() for part in batch.tensors(example)) * seen.rows
@@ -161,6 +175,14 @@ class Method(BaseBayesianEnsemble):
         vars(self).update(vars(trial), is_fitted=True)
         return history
 
+    def _classes(self, y: Any, given: Sequence[Any] | None, trained: bool) -> list[Any] | None:
+        if given is None and self._named_task == "regression":
+            return None
+        classes = classes_of(y, self.model, trained) if given is None else as_classes(given)
+        if classes and self._regression:
+            raise ask_for_task()
+        return classes
+
     def _adapt(
         self, given: Given, epochs: int | None, standardize: bool
     ) -> tuple[_survey.Survey, Inputs, int]:
@@ -174,6 +196,12 @@ class Method(BaseBayesianEnsemble):
         steps = self._head(_survey.split(found, example), epochs)
         adapter, core = _survey.adapt(found, example, self._regression, steps)
         adapter.columns, adapter.classes = given.columns, given.classes
+        width = max(2, classes_last(torch.empty(found.output.shape), adapter.class_axis).shape[-1])
+        if given.classes and len(given.classes) != width:
+            raise ValueError(
+                f"the labels are {given.classes}, but the model has {width} classes; give it one "
+                "output for each, or name them all with classes=[...]"
+            )
         if self._scales(epochs):
             seen.columns = seen.columns if standardize else {}
             core = _survey.choose_units(adapter, core, found, seen, given.train, self._restarts)
@@ -220,7 +248,7 @@ class Method(BaseBayesianEnsemble):
                     moments = self._predict(adapter.features(x, self.model), n_samples)
                     parts.append(torch.stack(moments).to(adapter.scale.dtype))
         if not parts:
-            raise ValueError("the DataLoader has no batches")
+            raise ValueError("X has no rows")
         mean, variance = classes_back(batch.joined(parts, axis=1), adapter.class_axis)
         return mean * adapter.scale + adapter.center, variance * adapter.scale.square()
 
@@ -246,12 +274,19 @@ class Method(BaseBayesianEnsemble):
             seed = self._stream = next_seed(self._stream)
         adapter = self._adapter
         with own_randomness(next_seed(seed)), torch.no_grad():
-            cores = [
-                self._as_member(adapter.in_units(c)).eval() for c in self._sample(count, copier)
-            ]
+            drawn = (self._named(adapter.in_units(each)) for each in self._sample(count, copier))
+            cores = [self._as_member(core).eval() for core in drawn]
         if (backbone := adapter.backbone) is None:
             return cores, cores
-        return cores, [with_head(copier(backbone.network), adapter.steps, c).eval() for c in cores]
+        networks = (self._named(copier(backbone.network)) for _ in cores)
+        return cores, [
+            with_head(n, adapter.steps, c).eval() for n, c in zip(networks, cores, strict=True)
+        ]
+
+    def _named(self, network: nn.Module) -> nn.Module:
+        if self._adapter.columns:
+            setattr(network, ATTRIBUTE, self._adapter.columns)
+        return network
 
     def _as_member(self, core: nn.Module) -> nn.Module:
         return core

@@ -77,7 +77,12 @@ def survey(data: Batches, names: tuple[str, str], found: Trace, task: str | None
         batch.require_numbers(x, names[0], rows)
         batch.require_numbers(y, names[1], rows)
         if task == "classification" and len(shape) == 2:
-            result.targets.append(as_dense_labels(y, (len(y), shape[1]), names[1]).cpu())
+            try:
+                result.targets.append(as_dense_labels(y, (len(y), shape[1]), names[1]).cpu())
+            except ValueError as error:
+                raise ValueError(
+                    f"in one batch, {error}. For other labels, pass classes="
+                ) from None
         elif task != "classification":
             if task is None and y.numel() == len(y) < len(y) * shape[1] and not (y % 1).any():
                 raise ask_for_task()

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from bsfnum._inputs import require_type
+from bsfnum.core.base import BaseBayesianEnsemble
 from bsfnum.core.running import own_randomness
 from bsfnum.search.selection import Device
 from bsfnum.search.space import Config, SearchSpace
@@ -61,6 +62,11 @@ def train_candidate(
             returned = train_fn(model.to(device))
             parts = [*returned.values()] if isinstance(returned, dict) else returned
             parts = parts if isinstance(parts, tuple | list) else [parts]  # as in (model, history)
+            if any(isinstance(part, BaseBayesianEnsemble) for part in parts):
+                raise TypeError(
+                    "train_fn returned a posterior method, which leaves the network untrained; "
+                    "return method.sample_models(1)[0]"
+                )
             model = next((p for p in parts if type(p) is type(model)), model)
             model = returned if isinstance(returned, nn.Module) else model
             model.zero_grad()

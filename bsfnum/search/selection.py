@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from bsfnum._inputs import as_count, require_type
 from bsfnum._predictions import IGNORED, as_dense_labels, as_values_like, label_log_probabilities
 from bsfnum.core import anatomy, batch
+from bsfnum.core.batch import is_array
 from bsfnum.core.loading import batches_of, inputs_of, labelled
 from bsfnum.core.running import evaluating, own_randomness
 from bsfnum.core.trace import Trace
@@ -62,6 +63,10 @@ class Judge:
         self.inputs: list[Any] = []
         self.targets: list[Tensor] = []
         if self.built_in:
+            if isinstance(val_loader, Mapping) or (
+                isinstance(val_loader, tuple) and is_array(val_loader[-1])
+            ):
+                raise TypeError("val_loader is one batch; put it in a list, or use a DataLoader")
             with own_randomness(0):
                 pairs = [labelled(each, "val_loader's batch") for each in batches_of(val_loader)]
             if not pairs:

@@ -113,3 +113,39 @@ def test_swag_s_running_moments_are_those_of_its_iterates(iterates):
     np.testing.assert_allclose(mean, iterates.mean(0), atol=1e-9)
     np.testing.assert_allclose(variance, iterates.var(0), atol=1e-9)
     np.testing.assert_allclose(deviations, (iterates - running)[-3:], atol=1e-9)
+
+
+class TwoTables(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = mlp(3, 2)
+
+    def forward(self, first, second):
+        return self.body(torch.cat([first, second], dim=1))
+
+
+@pytest.mark.parametrize("name", ["DeepEnsemble", "LaplaceApproximation", "MCDropout"])
+def test_every_frame_goes_by_name_also_in_members_and_validation(name):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 5)), columns=[*"abcyz"])
+    x, y, turned = (table[["a"]], table[["b", "c"]]), table[["y", "z"]], table[[*"zycb"]]
+    results = []
+    for other in (x, y), ((table[["a"]], turned), turned):
+        method = getattr(methods, name)(TwoTables(), seed=0)
+        method.fit(x, y, validation=other, epochs=3)
+        members = Ensemble.from_posterior(method, 2, seed=0)
+        results.append([*method.predict(other[0]), members(other[0])])
+    torch.testing.assert_close(*results)
+
+
+def test_labels_stand_for_the_outputs_that_the_user_says():
+    (x, y), method = bands(), methods.MCDropout(network(3), "classification", seed=0)
+    ordered = pd.Categorical.from_codes(y, ["low", "mid", "high"])
+    for labels, options in (ordered, {}), (y + 1, {"classes": [1, 2, 3]}):
+        method.fit(x, labels, epochs=60, **options)
+        assert method.classes_ == options.get("classes", ["low", "mid", "high"])
+        assert method.predict([[-0.9], [0], [0.9]])[0].argmax(1).tolist() == [0, 1, 2]
+    for labels, epochs in (y + 1, 1), (["a", "b"] * 48, 1), (["a", "b", "c"] * 32, 0):
+        with pytest.raises(ValueError, match="classes="):
+            method.fit(x, labels, epochs=epochs)
+    with pytest.raises(ValueError, match="column 'site', which is not all numbers"):
+        method.fit(pd.DataFrame({"site": ["a", "b"] * 48}), y)

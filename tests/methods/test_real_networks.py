@@ -146,3 +146,9 @@ def test_each_swag_draw_has_its_own_batch_statistics():
     for drawn in method.sample_models(3):
         torch.testing.assert_close(drawn[1].running_mean, drawn[0](x).mean(0))
         torch.testing.assert_close(drawn[1].running_var, drawn[0](x).var(0))
+
+
+def test_a_network_s_own_names_for_its_classes_are_kept():
+    method = build("LaplaceApproximation", bert(id2label={0: "pos", 1: "neg", 2: "neutral"}))
+    method.fit(encoded(4)[0], ["neg", "pos"] * 2, epochs=0)
+    assert method.classes_ == ["pos", "neg", "neutral"]
