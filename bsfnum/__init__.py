@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     )
     from bsfnum.core.ensemble import Ensemble
     from bsfnum.design import Choice, Design, Limit, Mixture, Range
+    from bsfnum.labelling import Labelling
     from bsfnum.points import Points, Samples, Selection
 
 __version__ = "0.1.0"
@@ -38,6 +39,7 @@ __all__ = [
     "Ensemble",
     "FitResult",
     "FixedControls",
+    "Labelling",
     "Limit",
     "Maximize",
     "Minimize",
@@ -71,6 +73,7 @@ _HOMES = {
     "campaign": "Campaign Maximize Minimize Receipt SurpriseWarning Target Within",
     "core.ensemble": "Ensemble",
     "design": "Choice Design Limit Mixture Range",
+    "labelling": "Labelling",
     "points": "Points Samples Selection",
 }
 

@@ -94,11 +94,11 @@ def checked_predictions(
     try:
         predictions = committee.members(inputs)
     except NotANumber as error:
-        raise _not_finite(int(rows[error.row]), "that row's inputs") from None
+        raise not_finite(int(rows[error.row]), "that row's inputs") from None
     if logits:  # minus infinity is how a class is ruled out
         predictions = predictions.clamp(min=torch.finfo(predictions.dtype).min)
     if not all(bound.isfinite() for bound in torch.aminmax(predictions)):
-        raise _not_finite(int(rows[first_row(~predictions.transpose(0, 1).isfinite())]))
+        raise not_finite(int(rows[first_row(~predictions.transpose(0, 1).isfinite())]))
     return predictions
 
 
@@ -135,7 +135,7 @@ def _query_networks(committee: Ensemble, candidates: Any, n: int, diverse: bool)
         if diverse:
             arrays, threads = (to_numpy(b.flatten(2)) for b in outputs), torch.get_num_threads()
             scores = np.concatenate([disagreement.array_scores(each, threads) for each in arrays])
-            _warn_if_alone(committee.num_members)
+            warn_if_alone(committee.num_members)
             if not isinstance(data, Points):
                 data = as_floats(data, "candidates").reshape(len(data), -1)
             located = unpack(data, "candidates")
@@ -169,13 +169,13 @@ def _spread_out(first: int, scores: Tensor, points: Tensor, cells: Tensor, n: in
     return torch.tensor(picks, device=points.device)
 
 
-def _warn_if_alone(members: int) -> None:
+def warn_if_alone(members: int, stacklevel: int = 4) -> None:
     if members == 1:
         message = "a committee of one member never disagrees, so every score ties"
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warnings.warn(message, UserWarning, stacklevel=stacklevel)
 
 
-def _not_finite(row: int, culprit: str = "every member's predictions") -> ValueError:
+def not_finite(row: int, culprit: str = "every member's predictions") -> ValueError:
     return ValueError(
         f"predictions for candidate row {row} hold NaN or infinity; {culprit} must be finite"
     )
@@ -194,8 +194,8 @@ def _top_rows(scores: Tensor, n: int, fetch: Fetch, members: int, outputs: int) 
     xp, values = (np, to_numpy(scores)) if on_host else (torch, scores)
     leaders = np.partition(values, -n)[-n:] if on_host else scores.topk(n, sorted=False).values
     if math.isnan(nth := leaders.min().item()):  # both rank NaN highest
-        raise _not_finite(first_row(scores.isnan()))
-    _warn_if_alone(members)
+        raise not_finite(first_row(scores.isnan()))
+    warn_if_alone(members)
     if nth > 0:
         rows = xp.where(values >= disagreement.lowest_contender(nth, members, outputs))[0]
     else:  # a score of zero is exact, so the earliest such rows fill the batch

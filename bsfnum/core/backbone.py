@@ -66,7 +66,10 @@ class Headed(Wrapper):
         self.network, self.head = backbone, head
 
     def run(self, x: InputsLike) -> Tensor:
-        return batch.run(self.head, self.network(x))
+        return batch.run(*self.inner(x))
+
+    def inner(self, x: InputsLike) -> tuple[nn.Module, InputsLike]:
+        return self.head, self.network(batch.each_tensor(Tensor.clone, batch.as_input(x, self)))
 
 
 def with_head(network: nn.Module, steps: Sequence[str], head: nn.Module) -> nn.Module:

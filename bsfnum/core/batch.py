@@ -33,6 +33,10 @@ class Wrapper(nn.Module):
     def run(self, x: InputsLike) -> Tensor:
         raise NotImplementedError
 
+    def inner(self, x: InputsLike) -> tuple[nn.Module, InputsLike]:
+        """Give the module inside that makes the output, and the inputs that it would get."""
+        return self.network, as_input(x, self)
+
     def forward(self, x: InputsLike = None, *more: Any, **named: Any) -> Tensor:
         given = () if x is None else (x, *more)
         if named:

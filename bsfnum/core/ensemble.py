@@ -57,6 +57,7 @@ class Ensemble(batch.Wrapper):
         self.backbone: nn.Module | None = None
         self.heads: Ensemble | None = None
         self.class_axes: list[int | None] = []  # each member's, once they are known
+        self.task: str | None = None  # known if a method drew the members
         self._source: tuple[Posterior, dict[str, Any], int] | None = None
 
     @classmethod

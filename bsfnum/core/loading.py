@@ -1,6 +1,7 @@
 """Read inputs from loaders, datasets and large arrays, and tell them from their targets."""
 
 import functools
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -116,6 +117,7 @@ class Pool:
 
     def __init__(self, data: Any, model: nn.Module, name: str = "pool") -> None:
         self.model, self.device, self._step = model, torch.device("cpu"), None
+        self._collated = False  # whether a row may be padded to suit its batch
         collate: Callable[[list[Any]], Any] = _collate
         if isinstance(data, DataLoader):
             order = getattr(data.batch_sampler, "sampler", None)
@@ -138,11 +140,23 @@ class Pool:
         elif collate is _collate and not _needs_collating(data):
             self.read, self.size, self.device = _sliced(data, name)
         else:
-            self.size = len(data)
+            self.size, self._collated = len(data), True
             self.read = lambda rows: inputs(collate([data[row] for row in rows.tolist()]))
 
     def __len__(self) -> int:
         return self.size
+
+    def digests(self, rows: Tensor) -> list[bytes]:
+        """Give keys that are equal for rows of equal inputs, whatever they are batched with."""
+        keys = []
+        for part in rows.split(1 if self._collated else self.step) if len(rows) else ():
+            x = batch.as_tree(self.read(part), self.model)
+            flat = [
+                each.detach().reshape(len(part), -1).cpu().double() for each in batch.tensors(x)
+            ]
+            values = (torch.cat(flat, dim=1) + 0).numpy()  # which turns -0 into 0
+            keys += [hashlib.sha256(row).digest()[:16] for row in values]
+        return keys
 
     @functools.cached_property
     def step(self) -> int:

@@ -56,10 +56,12 @@ class Rescaled(Wrapper):
         self.register_buffer("center", center.clone())
         self.register_buffer("scale", scale.clone())
 
-    def run(self, x: InputsLike) -> Tensor:
+    def inner(self, x: InputsLike) -> tuple[nn.Module, InputsLike]:
         units = {name: self.get_buffer(f"units_{k}") for k, name in enumerate(self.names)}
-        x = standardised(batch.as_input(x, self), self, units)
-        return batch.run(self.network, x) * self.scale + self.center
+        return self.network, standardised(batch.as_input(x, self), self, units)
+
+    def run(self, x: InputsLike) -> Tensor:
+        return batch.run(*self.inner(x)) * self.scale + self.center
 
 
 def _set(layer: nn.Module, weight: Tensor, bias: Tensor) -> None:

@@ -5,8 +5,8 @@ import copy
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import fields
-from typing import Any, ClassVar
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -227,6 +227,25 @@ class Method(BaseBayesianEnsemble):
             else prepared
         )
 
+    def headless(self, x: Inputs, epochs: int | None) -> tuple[Adapter, Self] | None:
+        """Split off any frozen backbone. Give an adapter that runs it, and the head's method."""
+        example = batch.take(x, [0, 0])
+        found = _survey.inspect(self.model, example)
+        steps = self._head(_survey.split(found, example), 1 if epochs is None else epochs)
+        if not steps or len(found.output.shape) > 2:
+            return None
+        head = copy.copy(self)
+        adapter, head.model = _survey.adapt(found, example, self._regression, steps)
+        return adapter, head
+
+    def holding(self, fitted: Self, split: Adapter | None, classes: list[Any] | None) -> Self:
+        """Give a method for this one's model, with the fit of a copy or of its `headless` part."""
+        whole = copy.copy(fitted)
+        whole.model, whole._adapter = self.model, replace(fitted._adapter, classes=classes)
+        for name in ("steps", "backbone", "columns") if split else ():
+            setattr(whole._adapter, name, getattr(split, name))
+        return whole
+
     def _require_fitted(self) -> None:
         if not self.is_fitted:
             raise RuntimeError(f"this {type(self).__name__} is not fitted; call fit or load first")
@@ -313,6 +332,7 @@ class Method(BaseBayesianEnsemble):
         plain = backbone is None and heads.draws is None and heads.heads is None
         ensemble = heads if plain else Ensemble(members).split(backbone, heads)
         ensemble.class_axes = [] if self._regression else [self._adapter.class_axis]
+        ensemble.task = self.task
         return ensemble
 
     def _state_names(self) -> tuple[str, ...]:

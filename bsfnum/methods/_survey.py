@@ -10,6 +10,7 @@ from bsfnum._predictions import as_dense_labels, matched, softmax
 from bsfnum.core import anatomy, batch
 from bsfnum.core.backbone import Backbone, Copier, Head, head_steps, trainable
 from bsfnum.core.batch import Inputs
+from bsfnum.core.columns import ColumnMoments
 from bsfnum.core.running import evaluating
 from bsfnum.core.trace import Trace, trace
 from bsfnum.methods._adapter import Adapter
@@ -17,35 +18,7 @@ from bsfnum.methods._data import Batches, leading
 from bsfnum.methods._given import ask_for_task
 from bsfnum.preprocessing import StdScaler
 
-_LARGEST_SCORE = 3.0  # of a training row; a column that is nearly always the same is not blown up
 _LEARNT = 0.75  # of a constant's squared error, under which a network counts as trained
-
-
-class Columns:
-    """The running moments and extremes of a table's columns, in float64."""
-
-    def __init__(self) -> None:
-        self.rows = 0
-
-    def add(self, part: Tensor) -> None:
-        values = part.detach().cpu().double()
-        if not self.rows:
-            self.origin = self.low = self.high = values[0]
-            self.total = self.squares = torch.zeros_like(self.origin)
-        offsets = values - self.origin
-        self.rows += len(values)
-        self.total, self.squares = (
-            self.total + offsets.sum(0),
-            self.squares + offsets.square().sum(0),
-        )
-        self.low, self.high = self.low.minimum(values.amin(0)), self.high.maximum(values.amax(0))
-
-    def units(self) -> Tensor:
-        """Give the (2, columns) center and scale. A constant column takes the largest scale."""
-        shift = self.total / self.rows
-        center, deviation = self.origin + shift, (self.squares / self.rows - shift**2).relu().sqrt()
-        scale = deviation.maximum((self.high - center).maximum(center - self.low) / _LARGEST_SCORE)
-        return torch.stack([center, scale.where(self.high > self.low, scale.max().item() or 1.0)])
 
 
 @dataclass
@@ -55,7 +28,7 @@ class Survey:
     rows: int = 0
     count: int = 0  # of batches
     targets: list[Tensor] = field(default_factory=list)
-    columns: dict[str, Columns] = field(default_factory=dict)
+    columns: dict[str, ColumnMoments] = field(default_factory=dict)
 
 
 def two_rows(data: Batches, name: str) -> Inputs:
@@ -67,7 +40,7 @@ def two_rows(data: Batches, name: str) -> Inputs:
 def survey(data: Batches, names: tuple[str, str], found: Trace, task: str | None) -> Survey:
     """`names` are those of the inputs and the targets, and `task` is None if it was left out."""
     result, shape = Survey(), found.output.shape
-    result.columns = {name: Columns() for name in anatomy.tables(found)}
+    result.columns = {name: ColumnMoments() for name in anatomy.tables(found)}
     if task != "classification" and len(shape) != 2:
         raise ValueError(
             f"model must return (rows, outputs) for regression, not {tuple(shape)}; for labels of "

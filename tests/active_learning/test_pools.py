@@ -12,7 +12,8 @@ from torch import nn
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
 from bsfnum import Ensemble
-from bsfnum.active_learning import batch_bald, query_by_committee, query_pool
+from bsfnum.active_learning import query_by_committee, query_pool
+from bsfnum.active_learning.strategies import batch_bald
 from tests import oracles
 from tests.inputs import committee_problems
 from tests.networks import Around, Lookup, mlp, rows

@@ -11,7 +11,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from bsfnum._predictions import entropy
+from bsfnum._predictions import entropy, mutual_information
+from bsfnum.active_learning.strategies._query import Picks, Query
 
 MAX_LABELLINGS = 1000  # enumerated exactly up to here, and sampled beyond
 _BLOCK_VALUES = 1 << 20
@@ -27,7 +28,7 @@ def _gains(probabilities: Tensor, posteriors: Tensor, weights: Tensor) -> Tensor
     return torch.cat(totals) - weights @ posteriors @ entropy(probabilities)
 
 
-def select(
+def _greedy(
     predict: Callable[[Tensor], Tensor], bald: Tensor, n: int, step: int, generator: torch.Generator
 ) -> Tensor:
     """Give n positions in `bald`, the rows' scores alone.
@@ -59,3 +60,17 @@ def select(
             best = max(best, fresh[rows].max().item())
         picks.append(int(fresh.argmax()))
     return torch.tensor(picks)
+
+
+def select(query: Query, n: int) -> Picks:
+    def predict(places: Tensor) -> Tensor:
+        return query.probabilities(query.rows[places], "batch_bald")
+
+    query.warn_if_alone()
+    bald = query.over(
+        query.rows, lambda r: mutual_information(query.probabilities(r, "batch_bald"))
+    )
+    query.require_joint("batch_bald")
+    if query.ensemble.num_members == 1:
+        return query.top(bald, n)
+    return Picks(query.rows[_greedy(predict, bald, n, query.step, query.generator)], lambda: bald)

@@ -1,0 +1,318 @@
+"""The labelling loop."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from bsfnum._inputs import as_count, as_integers, as_level, local_generator, next_seed, require_type
+from bsfnum._storage import PathLike
+from bsfnum.active_learning.pools import committee_of, task_of
+from bsfnum.active_learning.strategies import STRATEGIES, strategy_named
+from bsfnum.active_learning.strategies._query import Query
+from bsfnum.core.base import BaseBayesianEnsemble
+from bsfnum.core.batch import InputsLike
+from bsfnum.core.ensemble import Ensemble
+from bsfnum.core.loading import Pool
+from bsfnum.core.running import own_randomness
+from bsfnum.labelling import assessment, targets
+from bsfnum.labelling.estimate import Estimate
+from bsfnum.labelling.learner import Learner
+from bsfnum.labelling.record import Record, fingerprint
+from bsfnum.methods._classes import as_classes, numbered
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CHECK_GROWTH = 1.2  # of the labels, between two estimates in `run`
+
+
+class Labelling:
+    """Chooses rows of a pool to have labelled, and fits a posterior method to the labels.
+
+    Args:
+        method: Any posterior method. It is refitted, in place, when it is needed after new labels.
+        pool: Anything that `query_pool` takes. Rows are known by their positions in it.
+        path: A new file, to which every change is saved before the call returns.
+        strategy: One of `query_pool`'s. Until two labels differ, those that need a trained model
+            choose as "auto" does.
+        classes: The label of each output. By default labels are the outputs' numbers, or text.
+        fit_options: Keywords for `method.fit`, such as `epochs`.
+        task: For a method of your own that has no `task` attribute.
+    """
+
+    def __init__(
+        self,
+        method: BaseBayesianEnsemble,
+        pool: Any,
+        path: PathLike | None = None,
+        *,
+        strategy: str = "auto",
+        seed: int | None = None,
+        classes: Sequence[Any] | None = None,
+        fit_options: Mapping[str, Any] | None = None,
+        task: str | None = None,
+    ) -> None:
+        if (task := task_of(method, task)) is None:
+            require_type(method, BaseBayesianEnsemble, "method")
+            raise ValueError("method has no task; pass task='classification' or task='regression'")
+        header = {
+            "task": task,
+            "strategy": strategy,
+            "seed": next_seed(seed),
+            "classes": None if classes is None else as_classes(classes),
+            "fit_options": dict(fit_options or {}),
+        }
+        self._begin(Record(header), method, pool)
+        if path is not None:
+            try:
+                json.dumps(header)
+            except TypeError as error:
+                raise TypeError("to be saved, fit_options must be numbers or text") from error
+            self._record.create(path, self._learner.source)
+
+    def _begin(self, record: Record, method: BaseBayesianEnsemble, pool: Any) -> None:
+        require_type(method, BaseBayesianEnsemble, "method")
+        header, source = record.header, Pool(pool, method.model)
+        if not len(source):
+            raise ValueError("pool has no rows")
+        self._record, self._task, self._seed = record, header["task"], header["seed"]
+        task_of(method, self._task)
+        self.strategy = header["strategy"]
+        strategy_named(self.strategy, self._task)
+        with own_randomness(self._seed):
+            first = source.read(torch.zeros(1, dtype=torch.int64, device="cpu"))
+        self._targets = targets.Targets.of(method.model, first, self._task, header["classes"])
+        self._learner = Learner(method, source, header["fit_options"], self._seed)
+        self._fit: tuple[dict[int, Any], Any] = {}, None
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        method: BaseBayesianEnsemble,
+        pool: Any,
+        *,
+        fit_options: Mapping[str, Any] | None = None,
+    ) -> "Labelling":
+        """Continue from a file, with the same pool and any method for the same task.
+
+        The method is fitted again. `fit_options` stand in for the stored ones.
+        """
+        labelling, record = cls.__new__(cls), Record.open(path)
+        if fit_options is not None:
+            record.header["fit_options"] = dict(fit_options)
+        require_type(method, BaseBayesianEnsemble, "method")
+        stored, found = record.header["pool"], fingerprint(Pool(pool, method.model))
+        if found != stored:
+            same = stored["rows"] == found["rows"]
+            how = (
+                "values or order differ" if same else f"{found['rows']} rows were {stored['rows']}"
+            )
+            raise RuntimeError(
+                f"{path} was made for another pool: this one's {how}. Pass the original, or take "
+                "the labels to a new Labelling with Labelling.stored_labels(path)"
+            )
+        labelling._begin(record, method, pool)
+        labelling._targets.checked(record.labels, {})
+        return labelling
+
+    @staticmethod
+    def stored_labels(path: PathLike) -> dict[int, Any]:
+        """Read a file's label for each row, without its pool or a method."""
+        return Record.open(path).labels
+
+    @property
+    def labels(self) -> dict[int, Any]:
+        """Each labelled row's label, in the order in which they were first told."""
+        return dict(self._record.labels)
+
+    @property
+    def pending(self) -> Tensor:
+        """The rows that were asked for, and are neither told nor skipped."""
+        return _tensor([*self._record.pending])
+
+    @property
+    def skipped(self) -> Tensor:
+        return _tensor([*self._record.skipped])
+
+    @property
+    def classes_(self) -> list[Any] | None:
+        """The label of each column of probabilities, unless labels are the columns' numbers."""
+        return self._targets.names(self._record.labels)
+
+    @property
+    def method(self) -> BaseBayesianEnsemble:
+        """The method, fitted to the labels so far."""
+        if self._record.labels:
+            self._learner.adopt(self._fitted(), self.classes_)
+        method: BaseBayesianEnsemble = self._learner.method
+        return method
+
+    def _fitted(self) -> Any:
+        labels = self._record.labels
+        if self._fit[0] != labels:
+            fitted = self._learner.fitted(_tensor([*labels]), self._targets.tensor(labels))
+            self._learner.adopt(fitted, self.classes_)
+            self._fit = dict(labels), fitted
+        return self._fit[1]
+
+    def ask(self, n: int = 1) -> Tensor:
+        """Choose n int64 rows, which become pending. There are fewer if the pool runs out."""
+        record, strategy = self._record, strategy_named(self.strategy, self._task)
+        n, taken = as_count(n, "n"), _tensor(sorted(record.taken))
+        free = torch.ones(len(self._learner.source), dtype=torch.bool, device="cpu")
+        rows = free.index_fill_(0, taken, False).nonzero()[:, 0]
+        if not len(rows):
+            return rows
+        blank, pool = self._learner.view
+        first, seed = next(iter(record.labels.values()), None), self._seed + len(taken)
+        varied = any(each != first for each in record.labels.values())
+        trained = varied and self.strategy != "random"
+        select = (strategy if trained or not strategy.trained else STRATEGIES["auto"]).select
+        committee = committee_of(self._fitted(), seed) if trained else Ensemble([blank.model])
+        with own_randomness(seed), torch.no_grad():
+            arguments = rows, taken, self._task, pool.step, local_generator(seed), trained
+            query = Query(committee, pool, *arguments, self._learner.source)
+            picks = select(query, min(n, len(rows))).rows
+        record.commit("ask", picks.tolist())
+        return picks
+
+    def _rows(self, rows: Any) -> list[int]:
+        numbers, size = as_integers(rows, "rows").reshape(-1).tolist(), len(self._learner.source)
+        if outside := [row for row in numbers if not 0 <= row < size]:
+            raise ValueError(
+                f"row {outside[0]} is outside the pool, whose rows are 0 to {size - 1}"
+            )
+        return numbers
+
+    def tell(self, rows: Any, labels: Any) -> None:
+        """Record labels for any rows, asked or not. Telling a row again corrects its label."""
+        numbers, new = self._rows(rows), dict[int, Any]()
+        for row, label in zip(numbers, targets.listed(labels, len(numbers)), strict=True):
+            if new.setdefault(row, label) is not label and new[row] != label:
+                raise ValueError(f"row {row} is given two labels, {new[row]!r} and {label!r}")
+        self._record.commit("tell", [*new], labels=self._targets.checked(new, self._record.labels))
+
+    def skip(self, rows: Any) -> None:
+        """Set aside rows that cannot be labelled, and withdraw any label. `tell` takes one back."""
+        self._record.commit("skip", self._rows(rows))
+
+    def predict(self, x: InputsLike, **options: Any) -> tuple[Tensor, Tensor]:
+        """Give what the method's `predict` does, after fitting it to the labels so far."""
+        if not (self._record.labels or self._learner.method.is_fitted):
+            raise RuntimeError("there are no labels yet; call ask and tell first")
+        return self.method.predict(x, **options)
+
+    def estimate(self, level: float = 0.9) -> Estimate:
+        """Estimate the accuracy or RMSE on new rows like the pool's. It costs five more fits."""
+        return self._estimate(len(self._record.labels), as_level(level))
+
+    def _first(self, count: int) -> tuple[Tensor, Tensor]:
+        labels = self._record.labels
+        return _tensor([*labels][:count]), self._targets.tensor(labels)[:count]
+
+    def _estimate(self, count: int, level: float) -> Estimate:
+        if count < assessment.FEWEST_LABELS:
+            raise RuntimeError(f"an estimate needs {assessment.FEWEST_LABELS} labels, not {count}")
+        arguments = self._learner, self._targets, *self._first(count), self.skipped, level
+        return assessment.cross_validate(*arguments)
+
+    def learning_curve(
+        self, x: InputsLike = None, y: Any = None, *, points: int = 5, level: float = 0.9
+    ) -> "pd.DataFrame":
+        """Give the accuracy or RMSE, and its interval, after each of several counts of labels.
+
+        Each comes from a new fit to the first labels. It is measured on the test rows `x` and `y`
+        if they are given, and is otherwise what `estimate` gives.
+        """
+        import pandas as pd
+
+        total, level = len(self._record.labels), as_level(level)
+        if (x is None) != (y is None):
+            raise TypeError("give the test rows and their labels together, as x and y")
+        if total < assessment.FEWEST_LABELS:
+            raise RuntimeError(f"a curve needs {assessment.FEWEST_LABELS} labels, not {total}")
+        steps = np.linspace(0, total, as_count(points, "points") + 1).round().astype(int)
+        counts = sorted({*steps[steps >= assessment.FEWEST_LABELS].tolist()})
+        if x is None:
+            found = [self._estimate(count, level) for count in counts]
+        else:
+            truth = y if self.classes_ is None else numbered(y, self.classes_, "y")
+            test = functools.partial(
+                assessment.on_test_rows, self._learner, self._targets, x, truth
+            )
+            found = [test(*self._first(count), level) for count in counts]
+        table = [(each.labels, each.value, each.low, each.high) for each in found]
+        return pd.DataFrame(table, columns=["labels", found[0].metric, "low", "high"])
+
+    def run(
+        self,
+        oracle: Callable[[Tensor], Any],
+        budget: int,
+        batch_size: int | None = None,
+        *,
+        target: Any = None,
+        progress: bool = True,
+    ) -> str:
+        """Ask, label and tell, starting with any pending rows.
+
+        Args:
+            oracle: Gives a label for each of some rows. None or NaN skips a row. If it raises, its
+                rows stay pending.
+            budget: The most rows to have labelled or skipped, earlier ones included.
+            batch_size: By default 10, or a tenth of the labels so far if that is more.
+            target: Stop once the whole interval of `estimate` is at this accuracy or above, or at
+                this RMSE or below. That is checked each time the labels have grown by a fifth.
+
+        Returns:
+            Why it stopped: "budget", "target" or "exhausted".
+        """
+        if not callable(oracle):
+            raise TypeError("oracle must be a function that gives the labels of some rows")
+        record, budget, due = (
+            self._record,
+            as_count(budget, "budget"),
+            float(assessment.FEWEST_LABELS),
+        )
+        size = None if batch_size is None else as_count(batch_size, "batch_size")
+        if target is not None and self._task == "classification" and not 0 < target < 1:
+            raise ValueError(f"target must be an accuracy between 0 and 1, not {target!r}")
+        with tqdm(
+            total=budget, unit="label", leave=False, disable=None if progress else True
+        ) as bar:
+            while True:
+                bar.update((spent := len(record.labels) + len(record.skipped)) - bar.n)
+                if spent >= budget:
+                    return "budget"
+                if target is not None and len(record.labels) >= due:
+                    if self.estimate().reaches(target):
+                        return "target"
+                    due = _CHECK_GROWTH * len(record.labels)
+                n = min(budget - spent, size or max(10, len(record.labels) // 10))
+                if not (rows := [*record.pending][:n] or self.ask(n).tolist()):
+                    return "exhausted"
+                self._enter(rows, oracle(_tensor(rows)))
+
+    def _enter(self, rows: list[int], answer: Any) -> None:
+        """Keep every usable label of an oracle's answer, since each was paid for."""
+        labels = dict(zip(rows, targets.listed(answer, len(rows)), strict=True))
+        self.skip([row for row, label in labels.items() if targets.is_missing(label)])
+        labels = {row: label for row, label in labels.items() if row in self._record.pending}
+        try:
+            self.tell([*labels], [*labels.values()])
+        except ValueError:
+            for row, label in labels.items():
+                with contextlib.suppress(ValueError):
+                    self.tell([row], [label])
+            raise
+
+
+def _tensor(rows: list[int]) -> Tensor:
+    return torch.tensor(rows, dtype=torch.int64, device="cpu")
