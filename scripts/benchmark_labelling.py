@@ -1,9 +1,9 @@
 """Count the labels that `Labelling` saves, beside random choice and scikit-activeml.
 
-Needs scikit-learn; for other pools than digits, transformers, mlxtend and a folder with the UCI sets
-concrete.csv and energy.csv; and for the peers, scikit-activeml. A run has 20 random labels and then
-rounds of ten. After each, `MCDropout` trains a network of 128 hidden units afresh on all labels at
-once. It is scored on a held-out third. For one seed, all strategies share split, start and weights.
+Needs scikit-learn; for pools other than digits, transformers, mlxtend and a folder with the UCI
+sets concrete.csv and energy.csv; and for the peers, scikit-activeml. A run has 20 random labels,
+then rounds of ten. After each, `MCDropout` trains a network of 128 hidden units afresh on all rows,
+and is scored on a held-out third. For one seed, all strategies share split, start and weights.
 """
 
 from timing import best_time, extra_memory  # isort: skip
@@ -44,7 +44,10 @@ def begin(make, strategy, seed):
     task = "regression" if regression else "classification"
     method = MCDropout(network(x.shape[1], 128, *sizes), task, seed=seed)
     options = {"epochs": 300 if regression else 100, "batch_size": len(x), "holdout": False}
-    labelling = Labelling(method, x, strategy=strategy, seed=seed, fit_options=options)
+    extra = {"check_share": 0} if strategy.endswith("no checks") else {}
+    labelling = Labelling(
+        method, x, strategy=strategy.split(",")[0], seed=seed, fit_options=options, **extra
+    )
 
     def score():
         mean = labelling.predict(test, n_samples=30)[0].numpy()
@@ -57,7 +60,7 @@ def begin(make, strategy, seed):
 
 def curve(make, strategy, seed, budgets):
     peer = strategy.removeprefix("peer ") if strategy.startswith("peer ") else None
-    labelling, x, y, score = begin(make, "random" if peer else strategy.split(",")[0], seed)
+    labelling, x, y, score = begin(make, "random" if peer else strategy, seed)
     if strategy != "auto, from no labels":
         labelling.tell(range(START), y[:START])  # the pool is shuffled
     results = []

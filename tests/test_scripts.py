@@ -44,11 +44,9 @@ def test_the_guide_s_stored_metrics_are_current(tmp_path):
         np.testing.assert_allclose(new[name], value)
 
 
-def test_the_digits_comparison_runs_every_strategy():
-    table = run("benchmark_digits.py", "--seeds", 2, "--labels", 40).splitlines()[2:]
-    accuracies = [float(line.split("|")[3].split()[0]) for line in table]
-    assert len(accuracies) == 7
-    assert min(accuracies) > 0.4
+def test_the_labelling_benchmark_finds_that_auto_saves_labels():
+    flags = "labels --pools digits --budgets 40 --seeds 2 --jobs 1 --strategies auto --alone"
+    assert float(run("benchmark_labelling.py", *flags.split()).split("|")[-2]) > 1.5
 
 
 def test_the_api_reference_is_current():

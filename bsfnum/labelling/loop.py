@@ -1,12 +1,10 @@
 """The labelling loop."""
 
 import contextlib
-import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -21,7 +19,8 @@ from bsfnum.core.batch import InputsLike
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.loading import Pool
 from bsfnum.core.running import own_randomness
-from bsfnum.labelling import assessment, targets
+from bsfnum.labelling import estimate, targets
+from bsfnum.labelling.checks import Checks
 from bsfnum.labelling.estimate import Estimate
 from bsfnum.labelling.learner import Learner
 from bsfnum.labelling.record import Record, fingerprint
@@ -30,7 +29,8 @@ from bsfnum.methods._classes import as_classes, numbered
 if TYPE_CHECKING:
     import pandas as pd
 
-_CHECK_GROWTH = 1.2  # of the labels, between two estimates in `run`
+_GROWTH = 1.2  # of the labels, between two estimates in `run`
+_FEWEST_LABELS, _FEWEST_CHECKS = 5, 2  # for an estimate
 
 
 class Labelling:
@@ -42,6 +42,7 @@ class Labelling:
         path: A new file, to which every change is saved before the call returns.
         strategy: One of `query_pool`'s. Until two labels differ, those that need a trained model
             choose as "auto" does.
+        check_share: The share of asked rows that are drawn at random, for `estimate`.
         classes: The label of each output. By default labels are the outputs' numbers, or text.
         fit_options: Keywords for `method.fit`, such as `epochs`.
         task: For a method of your own that has no `task` attribute.
@@ -55,6 +56,7 @@ class Labelling:
         *,
         strategy: str = "auto",
         seed: int | None = None,
+        check_share: float = 0.1,
         classes: Sequence[Any] | None = None,
         fit_options: Mapping[str, Any] | None = None,
         task: str | None = None,
@@ -62,7 +64,10 @@ class Labelling:
         if (task := task_of(method, task)) is None:
             require_type(method, BaseBayesianEnsemble, "method")
             raise ValueError("method has no task; pass task='classification' or task='regression'")
+        if not 0 <= check_share <= 1:
+            raise ValueError(f"check_share must be from 0 to 1, not {check_share!r}")
         header = {
+            "check_share": 1 if strategy == "random" else float(check_share),
             "task": task,
             "strategy": strategy,
             "seed": next_seed(seed),
@@ -90,6 +95,7 @@ class Labelling:
             first = source.read(torch.zeros(1, dtype=torch.int64, device="cpu"))
         self._targets = targets.Targets.of(method.model, first, self._task, header["classes"])
         self._learner = Learner(method, source, header["fit_options"], self._seed)
+        self._checks = Checks(source, record)
         self._fit: tuple[dict[int, Any], Any] = {}, None
 
     @classmethod
@@ -163,26 +169,37 @@ class Labelling:
             self._fit = dict(labels), fitted
         return self._fit[1]
 
-    def ask(self, n: int = 1) -> Tensor:
-        """Choose n int64 rows, which become pending. There are fewer if the pool runs out."""
+    def ask(self, n: int = 1, *, check: bool = False) -> Tensor:
+        """Choose n int64 rows, which become pending. There are fewer if the pool runs out.
+
+        With `check`, all are drawn at random, which narrows the interval of `estimate`.
+        """
+        record, n = self._record, as_count(n, "n")
+        due = int(record.header["check_share"] * (record.asked + n) + 1e-9) - record.checked
+        due = n if check else min(n, max(0, due))
+        with own_randomness(self._seed):
+            coming = self._checks.next(due + self._checks.reserve)
+            picks = self._pick(n - due, coming[:due], coming[due:]) if due < n else []
+            checks = self._checks.next(n - len(picks), picks)
+        record.commit("ask", picks + checks, checks=len(checks))
+        return _tensor(picks + checks)
+
+    def _pick(self, n: int, checks: list[int], reserved: list[int]) -> list[int]:
         record, strategy = self._record, strategy_named(self.strategy, self._task)
-        n, taken = as_count(n, "n"), _tensor(sorted(record.taken))
+        taken = _tensor(sorted(record.taken + checks))
         free = torch.ones(len(self._learner.source), dtype=torch.bool, device="cpu")
-        rows = free.index_fill_(0, taken, False).nonzero()[:, 0]
+        rows = free.index_fill_(0, torch.cat([taken, _tensor(reserved)]), False).nonzero()[:, 0]
         if not len(rows):
-            return rows
+            return []
         blank, pool = self._learner.view
         first, seed = next(iter(record.labels.values()), None), self._seed + len(taken)
-        varied = any(each != first for each in record.labels.values())
-        trained = varied and self.strategy != "random"
+        trained = any(each != first for each in record.labels.values())
         select = (strategy if trained or not strategy.trained else STRATEGIES["auto"]).select
         committee = committee_of(self._fitted(), seed) if trained else Ensemble([blank.model])
         with own_randomness(seed), torch.no_grad():
             arguments = rows, taken, self._task, pool.step, local_generator(seed), trained
             query = Query(committee, pool, *arguments, self._learner.source)
-            picks = select(query, min(n, len(rows))).rows
-        record.commit("ask", picks.tolist())
-        return picks
+            return select(query, min(n, len(rows))).rows.tolist()
 
     def _rows(self, rows: Any) -> list[int]:
         numbers, size = as_integers(rows, "rows").reshape(-1).tolist(), len(self._learner.source)
@@ -211,44 +228,56 @@ class Labelling:
         return self.method.predict(x, **options)
 
     def estimate(self, level: float = 0.9) -> Estimate:
-        """Estimate the accuracy or RMSE on new rows like the pool's. It costs five more fits."""
-        return self._estimate(len(self._record.labels), as_level(level))
+        """Estimate the accuracy or RMSE on new rows like the pool's. It costs five more fits.
 
-    def _first(self, count: int) -> tuple[Tensor, Tensor]:
-        labels = self._record.labels
-        return _tensor([*labels][:count]), self._targets.tensor(labels)[:count]
+        Rows that a strategy picks are harder than most, so only the random check rows are judged,
+        each by a model that learnt from the other labels.
+        """
+        return self._judge(len(self._record.labels), level)
 
-    def _estimate(self, count: int, level: float) -> Estimate:
-        if count < assessment.FEWEST_LABELS:
-            raise RuntimeError(f"an estimate needs {assessment.FEWEST_LABELS} labels, not {count}")
-        arguments = self._learner, self._targets, *self._first(count), self.skipped, level
-        return assessment.cross_validate(*arguments)
+    def _known_checks(self) -> dict[int, int]:
+        with own_randomness(self._seed):
+            return self._checks.known()
+
+    def _judge(self, count: int, level: float, x: InputsLike = None, y: Any = None) -> Estimate:
+        """Judge a fit to the first labels, on test rows or else on the checks."""
+        labels, level, learner = self._record.labels, as_level(level), self._learner
+        if count < _FEWEST_LABELS:
+            raise RuntimeError(f"an estimate needs {_FEWEST_LABELS} labels, and there are {count}")
+        values = self._targets.tensor(labels)
+        first = _tensor([*labels][:count]), values[:count]
+        if x is not None:
+            y = y if self.classes_ is None else numbered(y, self.classes_, "y")
+            found = estimate.losses(learner.whole(learner.fitted(*first)), self._targets, x, y)
+        elif len(checks := self._known_checks()) >= _FEWEST_CHECKS:
+            places = {row: place for place, row in enumerate(labels)}
+            truth = values[[places[row] for row in checks.values()]]
+            found = estimate.cross_validated(
+                learner, self._targets, *first, _tensor([*checks]), truth
+            )
+        else:
+            raise RuntimeError(
+                "too few labelled rows are known to be a random sample, and the others would give "
+                "a biased estimate; label some from ask(20, check=True)"
+            )
+        return estimate.summary(found, self._targets.regression, level, count)
 
     def learning_curve(
         self, x: InputsLike = None, y: Any = None, *, points: int = 5, level: float = 0.9
     ) -> "pd.DataFrame":
         """Give the accuracy or RMSE, and its interval, after each of several counts of labels.
 
-        Each comes from a new fit to the first labels. It is measured on the test rows `x` and `y`
-        if they are given, and is otherwise what `estimate` gives.
+        Each comes from new fits to the first labels. They are judged on the test rows `x` and `y`
+        if those are given, and otherwise on all the check rows, as in `estimate`.
         """
         import pandas as pd
 
-        total, level = len(self._record.labels), as_level(level)
         if (x is None) != (y is None):
             raise TypeError("give the test rows and their labels together, as x and y")
-        if total < assessment.FEWEST_LABELS:
-            raise RuntimeError(f"a curve needs {assessment.FEWEST_LABELS} labels, not {total}")
-        steps = np.linspace(0, total, as_count(points, "points") + 1).round().astype(int)
-        counts = sorted({*steps[steps >= assessment.FEWEST_LABELS].tolist()})
-        if x is None:
-            found = [self._estimate(count, level) for count in counts]
-        else:
-            truth = y if self.classes_ is None else numbered(y, self.classes_, "y")
-            test = functools.partial(
-                assessment.on_test_rows, self._learner, self._targets, x, truth
-            )
-            found = [test(*self._first(count), level) for count in counts]
+        total, points = len(self._record.labels), as_count(points, "points")
+        counts = {round(total * k / points) for k in range(1, points)}
+        wanted = sorted({total, *(count for count in counts if count >= _FEWEST_LABELS)})
+        found = [self._judge(count, level, x, y) for count in wanted]
         table = [(each.labels, each.value, each.low, each.high) for each in found]
         return pd.DataFrame(table, columns=["labels", found[0].metric, "low", "high"])
 
@@ -269,7 +298,8 @@ class Labelling:
             budget: The most rows to have labelled or skipped, earlier ones included.
             batch_size: By default 10, or a tenth of the labels so far if that is more.
             target: Stop once the whole interval of `estimate` is at this accuracy or above, or at
-                this RMSE or below. That is checked each time the labels have grown by a fifth.
+                this RMSE or below. That is tested each time the labels have grown by a fifth. While
+                the value has reached it but the interval has not, half the rows are check rows.
 
         Returns:
             Why it stopped: "budget", "target" or "exhausted".
@@ -279,26 +309,34 @@ class Labelling:
         record, budget, due = (
             self._record,
             as_count(budget, "budget"),
-            float(assessment.FEWEST_LABELS),
+            float(_FEWEST_LABELS),
         )
         size = None if batch_size is None else as_count(batch_size, "batch_size")
         if target is not None and self._task == "classification" and not 0 < target < 1:
             raise ValueError(f"target must be an accuracy between 0 and 1, not {target!r}")
+        hopeful = False
         with tqdm(
             total=budget, unit="label", leave=False, disable=None if progress else True
         ) as bar:
-            while True:
-                bar.update((spent := len(record.labels) + len(record.skipped)) - bar.n)
-                if spent >= budget:
-                    return "budget"
-                if target is not None and len(record.labels) >= due:
-                    if self.estimate().reaches(target):
+            while (spent := len(record.labels) + len(record.skipped)) < budget:
+                bar.update(spent - bar.n)
+                ready = target is not None and len(record.labels) >= due
+                if ready and len(self._known_checks()) >= _FEWEST_CHECKS:
+                    if (found := self.estimate()).reaches(target):
                         return "target"
-                    due = _CHECK_GROWTH * len(record.labels)
+                    due, hopeful = _GROWTH * found.labels, found.reaches(target, surely=False)
+                elif ready:
+                    hopeful = True
                 n = min(budget - spent, size or max(10, len(record.labels) // 10))
-                if not (rows := [*record.pending][:n] or self.ask(n).tolist()):
+                if not record.pending:
+                    half = (n + spent % 2) // 2 * hopeful
+                    for count, check in (half, True), (n - half, False):
+                        if count:
+                            self.ask(count, check=check)
+                if not (rows := [*record.pending][:n]):
                     return "exhausted"
                 self._enter(rows, oracle(_tensor(rows)))
+        return "budget"
 
     def _enter(self, rows: list[int], answer: Any) -> None:
         """Keep every usable label of an oracle's answer, since each was paid for."""

@@ -1,7 +1,7 @@
 """What has been asked, told and skipped, and the file that keeps it.
 
 The file is a journal: a header, then one entry for each call, whose `kind` is "ask", "tell" or
-"skip", with its `rows` and, for a tell, its `labels`.
+"skip", with its `rows`. A tell has their `labels`, and an ask the number that were `checks`.
 """
 
 import hashlib
@@ -35,6 +35,8 @@ class Record:
     labels: dict[int, Any] = field(default_factory=dict)
     pending: dict[int, None] = field(default_factory=dict)
     skipped: dict[int, None] = field(default_factory=dict)
+    asked: int = 0
+    checked: int = 0  # of those asked
     journal: Journal | None = None
 
     def create(self, path: PathLike, pool: Pool) -> None:
@@ -66,6 +68,8 @@ class Record:
     def _apply(self, entry: Entry) -> None:
         rows = entry["rows"]
         target = {"ask": self.pending, "tell": self.labels, "skip": self.skipped}[entry["kind"]]
+        if target is self.pending:
+            self.asked, self.checked = self.asked + len(rows), self.checked + entry["checks"]
         for other in self.pending, self.labels, self.skipped:
             for row in rows if other is not target else ():
                 other.pop(row, None)

@@ -11,14 +11,14 @@ from scipy import special, stats
 from torch import nn
 from torch.utils.data import DataLoader, Subset, TensorDataset
 
-from bsfnum import Ensemble
+from bsfnum import Ensemble, methods
 from bsfnum.active_learning import query_by_committee, query_pool
-from bsfnum.active_learning.strategies import batch_bald
+from bsfnum.active_learning.strategies import STRATEGIES, batch_bald
 from tests import oracles
 from tests.inputs import committee_problems
+from tests.methods.problems import bands, network
 from tests.networks import Around, Lookup, mlp, rows
-
-STRATEGIES = ["variance", "entropy", "margin", "bald", "power_bald", "batch_bald"]
+from tests.pretrained import bert, collate, encoded, sentences
 
 
 def stored(outputs):
@@ -98,9 +98,16 @@ def test_power_bald_picks_in_proportion_to_the_score():
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_every_strategy_keeps_the_contract(strategy):
     ensemble, x = Ensemble.from_stochastic(mlp(), 6, seed=0), rows(30)
+    ensemble.task = "classification"
     state, pairs = torch.get_rng_state(), TensorDataset(x, torch.zeros(30))
     expected = query_pool(ensemble, x, 5, strategy, exclude=[3, 4], seed=0)
     assert expected.dtype == torch.int64
+    picks, scores = query_pool(ensemble, x, 5, strategy, exclude=[3, 4], seed=0, return_scores=True)
+    assert torch.equal(picks, expected)
+    assert scores.shape == (30,)
+    assert scores[[3, 4]].isnan().all()
+    assert scores[picks].isfinite().all() or strategy == "random"
+    assert sorted(query_pool(ensemble, x, 30, strategy).tolist()) == [*range(30)]
     for pool in (
         x.numpy(),
         x.tolist(),
@@ -108,6 +115,7 @@ def test_every_strategy_keeps_the_contract(strategy):
         pairs,
         Subset(pairs, range(30)),
         list(pairs),
+        DataLoader(pairs, 7),
     ):
         picks = query_pool(ensemble, pool, 5, strategy, exclude={3, 4}, batch_size=8, seed=0)
         assert torch.equal(picks, expected)
@@ -119,12 +127,13 @@ def test_every_strategy_keeps_the_contract(strategy):
     with pytest.raises(ValueError, match="exceeds the pool of 0"):
         query_pool(ensemble, x, 1, strategy, exclude=labelled)
     x[17] = torch.nan
-    with pytest.raises(ValueError, match="row 17 hold NaN"):
-        query_pool(ensemble, x, 1, strategy, exclude=[2], batch_size=5)
+    if strategy != "random":  # which reads nothing
+        with pytest.raises(ValueError, match="row 17 hold NaN"):
+            query_pool(ensemble, x, 1, strategy, exclude=[2], batch_size=5)
     assert len(query_pool(ensemble, x, 1, strategy, exclude=[17])) == 1
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", sorted({*STRATEGIES} - {"random", "coverage", "typiclust"}))
 def test_predictions_are_not_kept(strategy, monkeypatch):
     ensemble, live, most = Ensemble([mlp(seed) for seed in range(3)]), [], []
 
@@ -135,7 +144,7 @@ def test_predictions_are_not_kept(strategy, monkeypatch):
         return outputs
 
     monkeypatch.setattr(ensemble, "members", members)
-    query_pool(ensemble, rows(5000), 3, strategy, batch_size=100)
+    query_pool(ensemble, rows(5000), 3, strategy, task="classification", batch_size=100)
     assert 100 <= max(most) <= 300
 
 
@@ -171,3 +180,33 @@ def test_ruled_out_classes_are_ignored():
     logits = np.random.default_rng(0).normal(size=(4, 9, 3))
     masked = np.concatenate([logits, np.full((4, 9, 1), -np.inf)], axis=2)
     assert torch.equal(*(query_pool(*stored(each), 3, "batch_bald") for each in (logits, masked)))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_every_strategy_takes_a_fitted_method_and_ragged_texts(strategy):
+    method = methods.LaplaceApproximation(bert(), "classification", seed=0)
+    method.fit(*encoded(20), epochs=0)
+    pools = encoded(40, seed=1)[0], DataLoader(sentences(40, seed=1), 3, collate_fn=collate)
+    assert torch.equal(*(query_pool(method, pool, 4, strategy, seed=0) for pool in pools))
+
+
+def test_the_task_is_never_guessed():
+    method, (x, y) = methods.MCDropout(network(3), "classification", seed=0), bands()
+    method.fit(x, y, epochs=5)
+    members = Ensemble.from_posterior(method, 5, seed=0)
+    scores = query_pool(members, x, 1, "variance", return_scores=True)[1]
+    expected = members.members(x).double().softmax(2).var(0, correction=0).mean(1)
+    torch.testing.assert_close(scores, expected, atol=1e-7, rtol=0)
+    with pytest.raises(ValueError, match="pass task="):
+        query_pool(Ensemble.from_stochastic(network(3)), x, 1)
+    with pytest.raises(ValueError, match="the method has task='classification'"):
+        query_pool(method, x, 1, task="regression")
+    with pytest.raises(ValueError, match="is for classification"):
+        query_pool(Ensemble.from_stochastic(network()), x, 1, "margin", task="regression")
+
+
+def test_padding_does_not_change_a_text_s_score():
+    ensemble = Ensemble([bert(tokens=True)])
+    pools = encoded(9)[0], DataLoader(sentences(9), 1, collate_fn=collate)
+    scores = [query_pool(ensemble, pool, 1, "entropy", return_scores=True)[1] for pool in pools]
+    torch.testing.assert_close(*scores, atol=1e-5, rtol=0)

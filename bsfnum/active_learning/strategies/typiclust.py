@@ -38,7 +38,7 @@ def _typicality(points: Tensor) -> Tensor:
     centered, count = points - points.mean(dim=0), min(_NEIGHBOURS + 1, len(points))
     squares = squared_distances(centered, centered).fill_diagonal_(0)
     closest = torch.from_numpy(np.partition(squares.numpy(), count - 1)[:, :count])
-    return max(1, count - 1) / closest.sqrt().sum(dim=1).double()
+    return ((count - 1) / closest.sqrt().sum(dim=1).double()).nan_to_num()  # 0 for a lone row
 
 
 def select(query: Query, n: int) -> Picks:
