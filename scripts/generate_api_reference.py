@@ -28,6 +28,8 @@ PUBLIC = {
     "bsfnum.campaign": "Batch .to_frame Status",
     "bsfnum.active_learning": """query_by_variance_reduction query_d_optimal query_by_committee
         committee_indices farthest_points farthest_indices query_pool""",
+    "bsfnum.labelling": """Labelling .ask .tell .skip .predict .run .estimate .learning_curve .load
+        .stored_labels Estimate""",
     "bsfnum.sampling": "sample grid",
     "bsfnum.model_selection": "cross_validate select_degree KFold LeaveOneOut",
     "bsfnum.preprocessing": "StdScaler MinMaxScaler QuantileScaler",
@@ -41,7 +43,7 @@ PUBLIC = {
     "bsfnum.losses": "VariationalLoss GaussianLikelihood",
     "bsfnum.utils": "enable_dropout get_total_kl prune_model to_bayesian",
     "bsfnum.methods": """DeepEnsemble MCDropout VariationalInference LaplaceApproximation
-        ProbabilisticBackprop""",
+        SWAG ProbabilisticBackprop""",
     "bsfnum.core.base": "BaseBayesianEnsemble .fit .predict .sample_models .save .load",
     "bsfnum.uncertainty": "decompose_classification_uncertainty decompose_regression_uncertainty",
     "bsfnum.metrics": """negative_log_likelihood brier_score expected_calibration_error
