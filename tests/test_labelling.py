@@ -263,3 +263,25 @@ def test_intervals_are_the_textbook_ones():
     assert [found.high, found.low] == pytest.approx(
         np.sqrt(48 / np.array(stats.chi2(12).interval(0.9)))
     )
+
+
+def test_frames_of_labels_go_by_name_and_an_index_is_not_a_position(tmp_path):
+    pool, path = pd.DataFrame(X[:4].numpy(), index=[3, 2, 1, 0]), tmp_path / "f"
+    two = methods.MCDropout(network(2), "regression", seed=0)
+    Labelling(two, pool, path, fit_options=QUICK).tell([0], pd.DataFrame({"a": [1], "b": [2]}))
+    labelling = Labelling.load(path, two, pool)
+    with pytest.raises(ValueError, match="not an index"):
+        labelling.skip(pool.index[:2])
+    labelling.run(lambda rows: pd.DataFrame({"b": 2, "a": 1}, index=rows.tolist()), 4)
+    assert [*labelling.labels.values()] == [[1, 2]] * 4
+    assert two.is_fitted
+
+
+def test_one_row_indexes_an_array_as_several_do():
+    assert X.numpy()[start().ask(1)].shape == X[start().ask(1)].shape == (1, 1)
+
+
+def test_copies_count_once_in_an_estimate():
+    labelling = start(X[:12].repeat(9, 1))
+    labelling.run(lambda rows: Y[rows % 12], 99)
+    assert labelling.estimate().rows == 12

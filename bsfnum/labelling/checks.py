@@ -60,14 +60,19 @@ class Checks:
                     break
         return rows
 
-    def known(self) -> dict[int, int]:
-        """Map each check row to the row that holds its label: itself, or a copy."""
-        labels = self.record.labels
-        holders = {key: row for row, key in self._keyed([*labels])}
-        seen, found = {key for _, key in self._keyed(self.record.taken)}, {}
-        for row, key in self._in_order():
-            if key not in seen:
-                break
+    def holders(self) -> list[int]:
+        """Give, for each labelled row, the first labelled one with the same inputs."""
+        first: dict[bytes, int] = {}
+        return [first.setdefault(key, row) for row, key in self._keyed([*self.record.labels])]
+
+    def known(self) -> list[int]:
+        """List the labelled rows that are checks. Copies count once."""
+        record, found = self.record, dict[int, None]()
+        holders = {key: row for row, key in self._keyed([*record.labels])[::-1]}
+        seen = {key for _, key in self._keyed(record.taken)}
+        for _, key in self._in_order():
+            if key not in seen:  # with none asked for, labels that happen to lead may be biased
+                return [*found] if record.checked else []
             if key in holders:
-                found[row] = row if row in labels else holders[key]
-        return found
+                found[holders[key]] = None
+        return [*found]

@@ -64,13 +64,22 @@ def losses(method: Any, targets: Targets, x: InputsLike, y: Any) -> Tensor:
 
 
 def cross_validated(
-    learner: Learner, targets: Targets, rows: Tensor, y: Tensor, checks: Tensor, truth: Tensor
+    learner: Learner,
+    targets: Targets,
+    rows: Tensor,
+    y: Tensor,
+    groups: Tensor,
+    checks: Tensor,
+    truth: Tensor,
 ) -> Tensor:
-    """Give the check rows' losses, each from a fit to all of `rows` but its fold of the checks."""
+    """Give the check rows' losses, each from a fit to all of `rows` but its fold of the checks.
+
+    `groups` gives the row that stands for each of `rows` and its copies.
+    """
     pool, parts = learner.view[1], []
-    folds = min(len(checks), _FOLDS if torch.isin(rows, checks).any() else 1)
+    folds = min(len(checks), _FOLDS if torch.isin(groups, checks).any() else 1)
     for held, answers in zip(checks.tensor_split(folds), truth.tensor_split(folds), strict=True):
-        kept = ~torch.isin(rows, held)
+        kept = ~torch.isin(groups, held)
         method = learner.fitted(rows[kept], y[kept])
         with own_randomness(learner.seed):
             pairs = zip(held.split(pool.step), answers.split(pool.step), strict=True)

@@ -1,6 +1,7 @@
 """The labelling loop."""
 
 import contextlib
+import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from bsfnum.active_learning.strategies import STRATEGIES, strategy_named
 from bsfnum.active_learning.strategies._query import Query
 from bsfnum.core.base import BaseBayesianEnsemble
 from bsfnum.core.batch import InputsLike
+from bsfnum.core.columns import column_names, in_order
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.loading import Pool
 from bsfnum.core.running import own_randomness
@@ -31,6 +33,15 @@ if TYPE_CHECKING:
 
 _GROWTH = 1.2  # of the labels, between two estimates in `run`
 _FEWEST_LABELS, _FEWEST_CHECKS = 5, 2  # for an estimate
+
+
+class Rows(Tensor):
+    """Row numbers. NumPy would read a plain tensor of one row as a scalar, and drop an axis."""
+
+    __torch_function__: Any = torch._C._disabled_torch_function_impl
+
+    def __index__(self) -> int:
+        raise TypeError("these are several rows; take one of them, or call tolist()")
 
 
 class Labelling:
@@ -89,6 +100,11 @@ class Labelling:
             raise ValueError("pool has no rows")
         self._record, self._task, self._seed = record, header["task"], header["seed"]
         task_of(method, self._task)
+        try:
+            inspect.signature(method.fit).bind_partial(**header["fit_options"])
+        except TypeError as error:
+            raise TypeError(f"with these fit_options, the method's fit {error}") from None
+        self._index: Any = pool.index if hasattr(pool, "iloc") else None
         self.strategy = header["strategy"]
         strategy_named(self.strategy, self._task)
         with own_randomness(self._seed):
@@ -133,6 +149,13 @@ class Labelling:
     def stored_labels(path: PathLike) -> dict[int, Any]:
         """Read a file's label for each row, without its pool or a method."""
         return Record.open(path).labels
+
+    def __repr__(self) -> str:
+        record = self._record
+        return (
+            f"<Labelling of {len(self._learner.source)} rows: {len(record.labels)} labelled, "
+            f"{len(record.pending)} pending, {len(record.skipped)} skipped>"
+        )
 
     @property
     def labels(self) -> dict[int, Any]:
@@ -182,7 +205,7 @@ class Labelling:
             picks = self._pick(n - due, coming[:due], coming[due:]) if due < n else []
             checks = self._checks.next(n - len(picks), picks)
         record.commit("ask", picks + checks, checks=len(checks))
-        return _tensor(picks + checks)
+        return _tensor(picks + checks).as_subclass(Rows)
 
     def _pick(self, n: int, checks: list[int], reserved: list[int]) -> list[int]:
         record, strategy = self._record, strategy_named(self.strategy, self._task)
@@ -203,6 +226,11 @@ class Labelling:
 
     def _rows(self, rows: Any) -> list[int]:
         numbers, size = as_integers(rows, "rows").reshape(-1).tolist(), len(self._learner.source)
+        named = self._index is not None and hasattr(rows, "get_indexer")  # a pandas Index
+        if named and self._index.get_indexer_for(rows).tolist() != numbers:
+            raise ValueError(
+                "rows must be positions, not an index; pass pool.index.get_indexer(rows)"
+            )
         if outside := [row for row in numbers if not 0 <= row < size]:
             raise ValueError(
                 f"row {outside[0]} is outside the pool, whose rows are 0 to {size - 1}"
@@ -212,10 +240,21 @@ class Labelling:
     def tell(self, rows: Any, labels: Any) -> None:
         """Record labels for any rows, asked or not. Telling a row again corrects its label."""
         numbers, new = self._rows(rows), dict[int, Any]()
+        labels, columns = self._by_name(labels)
         for row, label in zip(numbers, targets.listed(labels, len(numbers)), strict=True):
             if new.setdefault(row, label) is not label and new[row] != label:
                 raise ValueError(f"row {row} is given two labels, {new[row]!r} and {label!r}")
-        self._record.commit("tell", [*new], labels=self._targets.checked(new, self._record.labels))
+        self._tell(new, columns)
+
+    def _tell(self, new: dict[int, Any], columns: dict[str, Any]) -> None:
+        checked = self._targets.checked(new, self._record.labels)
+        self._record.commit("tell", [*new], labels=checked, **columns)
+
+    def _by_name(self, labels: Any) -> tuple[Any, dict[str, Any]]:
+        """Order a DataFrame of several outputs as the first one was."""
+        labels = in_order(labels, self._record.columns, "labels")
+        several = [names for names in column_names(labels) if len(names) > 1]
+        return labels, {"columns": several} if several else {}
 
     def skip(self, rows: Any) -> None:
         """Set aside rows that cannot be labelled, and withdraw any label. `tell` takes one back."""
@@ -235,7 +274,7 @@ class Labelling:
         """
         return self._judge(len(self._record.labels), level)
 
-    def _known_checks(self) -> dict[int, int]:
+    def _known_checks(self) -> list[int]:
         with own_randomness(self._seed):
             return self._checks.known()
 
@@ -251,9 +290,10 @@ class Labelling:
             found = estimate.losses(learner.whole(learner.fitted(*first)), self._targets, x, y)
         elif len(checks := self._known_checks()) >= _FEWEST_CHECKS:
             places = {row: place for place, row in enumerate(labels)}
-            truth = values[[places[row] for row in checks.values()]]
+            truth = values[[places[row] for row in checks]]
+            groups = _tensor(self._checks.holders()[:count])
             found = estimate.cross_validated(
-                learner, self._targets, *first, _tensor([*checks]), truth
+                learner, self._targets, *first, groups, _tensor(checks), truth
             )
         else:
             raise RuntimeError(
@@ -290,7 +330,7 @@ class Labelling:
         target: Any = None,
         progress: bool = True,
     ) -> str:
-        """Ask, label and tell, starting with any pending rows.
+        """Ask, label and tell, starting with any pending rows, and then fit the method.
 
         Args:
             oracle: Gives a label for each of some rows. None or NaN skips a row. If it raises, its
@@ -306,15 +346,24 @@ class Labelling:
         """
         if not callable(oracle):
             raise TypeError("oracle must be a function that gives the labels of some rows")
-        record, budget, due = (
-            self._record,
-            as_count(budget, "budget"),
-            float(_FEWEST_LABELS),
-        )
+        budget = as_count(budget, "budget")
         size = None if batch_size is None else as_count(batch_size, "batch_size")
         if target is not None and self._task == "classification" and not 0 < target < 1:
             raise ValueError(f"target must be an accuracy between 0 and 1, not {target!r}")
-        hopeful = False
+        reason = self._loop(oracle, budget, size, target, progress)
+        if self._record.labels:
+            self._fitted()
+        return reason
+
+    def _loop(
+        self,
+        oracle: Callable[[Tensor], Any],
+        budget: int,
+        size: int | None,
+        target: Any,
+        progress: bool,
+    ) -> str:
+        record, due, hopeful = self._record, float(_FEWEST_LABELS), False
         with tqdm(
             total=budget, unit="label", leave=False, disable=None if progress else True
         ) as bar:
@@ -335,20 +384,21 @@ class Labelling:
                             self.ask(count, check=check)
                 if not (rows := [*record.pending][:n]):
                     return "exhausted"
-                self._enter(rows, oracle(_tensor(rows)))
+                self._enter(rows, oracle(_tensor(rows).as_subclass(Rows)))
         return "budget"
 
     def _enter(self, rows: list[int], answer: Any) -> None:
         """Keep every usable label of an oracle's answer, since each was paid for."""
+        answer, columns = self._by_name(answer)
         labels = dict(zip(rows, targets.listed(answer, len(rows)), strict=True))
         self.skip([row for row, label in labels.items() if targets.is_missing(label)])
         labels = {row: label for row, label in labels.items() if row in self._record.pending}
         try:
-            self.tell([*labels], [*labels.values()])
+            self._tell(labels, columns)
         except ValueError:
             for row, label in labels.items():
                 with contextlib.suppress(ValueError):
-                    self.tell([row], [label])
+                    self._tell({row: label}, columns)
             raise
 
 

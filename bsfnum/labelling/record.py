@@ -1,7 +1,7 @@
 """What has been asked, told and skipped, and the file that keeps it.
 
 The file is a journal: a header, then one entry for each call, whose `kind` is "ask", "tell" or
-"skip", with its `rows`. A tell has their `labels`, and an ask the number that were `checks`.
+"skip", with its `rows`. A tell has their `labels` and any `columns`; an ask counts its `checks`.
 """
 
 import hashlib
@@ -35,6 +35,7 @@ class Record:
     labels: dict[int, Any] = field(default_factory=dict)
     pending: dict[int, None] = field(default_factory=dict)
     skipped: dict[int, None] = field(default_factory=dict)
+    columns: list[list[str]] = field(default_factory=list)  # of the labels, if they had several
     asked: int = 0
     checked: int = 0  # of those asked
     journal: Journal | None = None
@@ -70,6 +71,7 @@ class Record:
         target = {"ask": self.pending, "tell": self.labels, "skip": self.skipped}[entry["kind"]]
         if target is self.pending:
             self.asked, self.checked = self.asked + len(rows), self.checked + entry["checks"]
+        self.columns = entry.get("columns", self.columns)
         for other in self.pending, self.labels, self.skipped:
             for row in rows if other is not target else ():
                 other.pop(row, None)

@@ -33,7 +33,7 @@ def listed(labels: Any, count: int) -> list[Any]:
 def is_missing(label: Any) -> bool:
     if isinstance(label, list | tuple):
         return all(map(is_missing, label))
-    blank = isinstance(label, str) and not label.strip()
+    blank = isinstance(label, str) and label.strip() in ("", "nan")  # NumPy's NaN in text
     return blank or label is None or (isinstance(label, float) and np.isnan(label))
 
 
@@ -107,9 +107,10 @@ class Targets:
         except (TypeError, ValueError):
             values = torch.empty(0)
         if values.shape != self.shape or not values.isfinite().all():
+            partial = values.shape == self.shape
+            cure = "complete or skip it" if partial else "for a class, use task='classification'"
             raise ValueError(
-                f"{name} is {label!r:.80}, but the model needs {self.shape[0]} finite numbers a "
-                "row; if it is a class, give the method task='classification'"
+                f"{name} is {label!r:.80}, but must be {self.shape[0]} finite numbers; {cure}"
             )
         return values.squeeze(0).tolist()
 
