@@ -15,6 +15,23 @@ class ConvergenceError(RuntimeError):
     """Raised by `require_success()` when a fit did not succeed."""
 
 
+class Outcome:
+    """A result that says whether it can be trusted."""
+
+    status: str
+    message: str
+
+    @property
+    def success(self) -> bool:
+        raise NotImplementedError
+
+    def require_success(self) -> Self:
+        """Return this result, or raise `ConvergenceError` if it is no success."""
+        if not self.success:
+            raise ConvergenceError(f"{self.status}: {self.message}")
+        return self
+
+
 @dataclass(frozen=True)
 class MatrixDiagnostics:
     """The numerical rank and 2-norm condition number of a matrix, or None where unknown.
@@ -50,7 +67,7 @@ class FitDiagnostics:
 
 
 @dataclass(frozen=True)
-class FitResult:
+class FitResult(Outcome):
     """A fitted model, and whether it can be trusted.
 
     Attributes:
@@ -79,9 +96,3 @@ class FitResult:
     @property
     def condition_number(self) -> float | None:
         return self.diagnostics.system.condition_number
-
-    def require_success(self) -> Self:
-        """Return this result, or raise `ConvergenceError` if the fit failed."""
-        if not self.success:
-            raise ConvergenceError(f"{self.status}: {self.message}")
-        return self
