@@ -23,12 +23,29 @@ if TYPE_CHECKING:
     )
     from bsfnum.core.ensemble import Ensemble
     from bsfnum.design import Choice, Design, Limit, Mixture, Range
+    from bsfnum.fronts.results import PointCloudFitResult, SkeletonFitResult
+    from bsfnum.fronts.wishes import Optimum, find_minimum, project
+    from bsfnum.interpolation import (
+        SimplicialMesh,
+        estimate_gradients,
+        hermite_interpolant,
+        refinement_indicator,
+    )
     from bsfnum.labelling import Labelling
+    from bsfnum.optimization import (
+        LBFGS,
+        OptimizationResult,
+        PreconditionedSGD,
+        linear_scalarization,
+        minimize,
+    )
+    from bsfnum.point_cloud import fit_point_cloud, fit_skeleton
     from bsfnum.points import Points, Samples, Selection
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "LBFGS",
     "BezierModel",
     "BezierSpace",
     "Campaign",
@@ -44,21 +61,36 @@ __all__ = [
     "Maximize",
     "Minimize",
     "Mixture",
+    "OptimizationResult",
+    "Optimum",
+    "PointCloudFitResult",
     "Points",
+    "PreconditionedSGD",
     "QuadraticPenalty",
     "Range",
     "Receipt",
     "Samples",
     "Selection",
+    "SimplicialMesh",
+    "SkeletonFitResult",
     "SmoothFitResult",
     "SmoothPosterior",
     "SurpriseWarning",
     "Target",
     "Within",
     "elevate_degree",
+    "estimate_gradients",
+    "find_minimum",
     "fit",
+    "fit_point_cloud",
+    "fit_skeleton",
     "fit_smooth",
+    "hermite_interpolant",
+    "linear_scalarization",
+    "minimize",
+    "project",
     "reduce_degree",
+    "refinement_indicator",
 ]
 
 # Each name is imported on first use, so that the command line can give help without loading torch.
@@ -73,6 +105,11 @@ _HOMES = {
     "campaign": "Campaign Maximize Minimize Receipt SurpriseWarning Target Within",
     "core.ensemble": "Ensemble",
     "design": "Choice Design Limit Mixture Range",
+    "fronts.results": "PointCloudFitResult SkeletonFitResult",
+    "fronts.wishes": "Optimum find_minimum project",
+    "interpolation": "SimplicialMesh estimate_gradients hermite_interpolant refinement_indicator",
+    "optimization": "LBFGS OptimizationResult PreconditionedSGD linear_scalarization minimize",
+    "point_cloud": "fit_point_cloud fit_skeleton",
     "labelling": "Labelling",
     "points": "Points Samples Selection",
 }

@@ -129,8 +129,8 @@ def fit_skeleton(
     surface = surface_for(space)
     if face_values is None and space.width != len(front.signs):
         raise ValueError(
-            f"{space} has {space.width} vertices for {len(front.signs)} objectives; give it one for "
-            "each, or pass face_values"
+            f"{space} has {space.width} vertices for {len(front.signs)} objectives; give it one "
+            "for each, or pass face_values"
         )
     controls = front.starts(surface)[0] if initial is None else front.controls(initial, space)
     faces = fit_faces(front, space, controls, face_values, initial is None)

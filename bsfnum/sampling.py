@@ -21,7 +21,7 @@ from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Points
 
 
-def _cell_weights(space: BezierSpace, cell_weights: Any) -> Floats:
+def odds_of_cells(space: BezierSpace, cell_weights: Any) -> Floats:
     weights = np.zeros(space.n_cells)
     if cell_weights is None:
         weights[space.main_cells] = 1
@@ -61,7 +61,7 @@ def sample(
     if method not in ("random", "sobol"):
         raise ValueError(f"method must be 'random' or 'sobol', not {method!r}")
     require_memory(5 * n * space.width, f"sampling {n:,} points", "lower n")
-    cumulative = np.cumsum(_cell_weights(space, cell_weights))
+    cumulative = np.cumsum(odds_of_cells(space, cell_weights))
     axes = max(1, *(sum(shape.dimensions) + (space.n_cells > 1) for shape in space.shapes))
     if method == "random":
         draws = torch.rand(n, axes, generator=generator, dtype=torch.float64, device="cpu")

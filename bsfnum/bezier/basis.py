@@ -1,10 +1,14 @@
 """A space's basis as matrices."""
 
 import math
+from typing import Any
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
+from torch import Tensor
 
+from bsfnum._inputs import as_floats, require_memory, to_numpy
 from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats, Ints, doubles, integers
 from bsfnum.bezier.shape import Shape
@@ -30,13 +34,47 @@ def design(space: BezierSpace, points: Floats, cells: Ints | None = None) -> Flo
     return np.asarray(sparse_design(space, points, cells).toarray(order="F"))
 
 
-def gram(space: BezierSpace) -> Floats:
-    """Give the mean of b bᵀ over the domain, in which each main cell counts equally."""
-    total = np.zeros((space.n_controls, space.n_controls))
-    for shape, cells in space.by_shape(space.main_cells):
-        block = _cell_gram(shape) / len(space.main_cells)
-        for controls in space.controls_of(cells):
-            total[np.ix_(controls, controls)] += block
+class BasisOperator:
+    """The (rows, controls) basis values at fixed points. `matrix` is a SciPy sparse array of them."""
+
+    def __init__(self, space: BezierSpace, points: Any) -> None:
+        rows, cells = space.unpack(points, "points")
+        space.validate_rows(rows, cells, "points")
+        self.matrix = sparse_design(space, to_numpy(rows).reshape(-1, space.width), to_numpy(cells))
+        self.shape, self._like = self.matrix.shape, rows.new_empty(0)
+
+    def _product(self, matrix: Any, data: Any, name: str) -> Tensor:
+        values, entries = as_floats(data, name), matrix.tocoo()
+        if values.shape[:1] != matrix.shape[1:]:
+            raise ValueError(
+                f"{name} has shape {(*values.shape,)}, but needs {matrix.shape[1]} rows"
+            )
+        rows, columns = (torch.as_tensor(k, device=values.device).long() for k in entries.coords)
+        terms = (values[columns].movedim(0, -1) * values.new_tensor(entries.data)).movedim(-1, 0)
+        return values.new_zeros(matrix.shape[0], *values.shape[1:]).index_add(0, rows, terms)
+
+    def matmat(self, coefficients: Any) -> Tensor:
+        """Multiply (controls, columns) coefficients."""
+        return self._product(self.matrix, coefficients, "coefficients")
+
+    def rmatmat(self, values: Any) -> Tensor:
+        """Multiply (rows, columns) values by the transpose."""
+        return self._product(self.matrix.T, values, "values")
+
+    def to_dense(self) -> Tensor:
+        """Give the whole matrix, in the points' dtype and on their device."""
+        require_memory(2 * math.prod(self.shape), "this dense basis", "use matmat")
+        return torch.from_numpy(self.matrix.toarray()).to(self._like)
+
+
+def gram(space: BezierSpace, odds: Floats | None = None) -> Floats:
+    """Give the mean of b bᵀ over cells with these odds: by default even, for the main cells."""
+    odds = np.bincount(space.main_cells).astype(float) if odds is None else odds
+    total, whole = np.zeros((space.n_controls, space.n_controls)), odds.sum()
+    for shape, cells in space.by_shape(np.flatnonzero(odds)):
+        block = _cell_gram(shape) / whole
+        for controls, weight in zip(space.controls_of(cells), odds[cells], strict=True):
+            total[np.ix_(controls, controls)] += weight * block
     return total
 
 

@@ -60,6 +60,18 @@ class FixedControls:
             values[key] = tuple(point.reshape(-1).tolist())
         object.__setattr__(self, "values", values)
 
+    @classmethod
+    def from_cells(cls, space: BezierSpace, values: Mapping[Any, Any]) -> "FixedControls":
+        """Fix control points by cell: `{cell: {multi-index: value}}`. Shared ones must agree."""
+        rows: dict[int, Any] = {}
+        for cell, controls in values.items():
+            for index, value in cls(controls).values.items():
+                if rows.setdefault(row := space.control_index(index, cell=cell), value) != value:
+                    raise ValueError(
+                        f"control {index} of cell {cell} is fixed twice, to {rows[row]} and {value}"
+                    )
+        return cls(rows)
+
     def resolve(self, space: BezierSpace, outputs: int) -> tuple[Ints, Floats]:
         """Give the fixed coefficient rows and their (rows, outputs) values."""
         rows: dict[int, tuple[float, ...]] = {}

@@ -88,6 +88,11 @@ class Shape:
         """The (controls, width) multi-indices."""
         return lattice(self.dimensions, self.degrees)
 
+    @property
+    def center(self) -> Floats:
+        sizes = np.add(self.dimensions, 1)
+        return np.repeat(1 / sizes, sizes)
+
     def multinomials(self) -> Floats:
         """Give each basis function's coefficient, correctly rounded from exact integers."""
         factorials = np.array([math.factorial(k) for k in range(max(self.degrees) + 1)], object)

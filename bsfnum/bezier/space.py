@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -17,6 +17,9 @@ from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.gluing import Mesh, as_labels, coordinate_order, glue
 from bsfnum.bezier.shape import Shape, as_degrees
 from bsfnum.points import Points, Samples, as_parameters, unpack
+
+if TYPE_CHECKING:
+    from bsfnum.bezier.basis import BasisOperator
 
 # A hair over 1e-6, so that a row exactly 1e-6 off passes however it was rounded.
 ROW_TOLERANCE = 1.0001e-6
@@ -189,6 +192,12 @@ class BezierSpace:
         else:
             local = shape.position(index, np.arange(shape.width))
         return int(self.controls[self.tables.offsets[number] + local])
+
+    def basis(self, points: Any) -> "BasisOperator":
+        """Give the basis values at fixed points, with `matmat`, `rmatmat` and `to_dense`."""
+        from bsfnum.bezier.basis import BasisOperator
+
+        return BasisOperator(self, points)
 
     def adjacency(self) -> Tensor:
         """Give the control net as (edges, 2) pairs of coefficient rows."""

@@ -108,8 +108,8 @@ class Front:
                 surface, self.cloud, [*starts, *self.starts(surface)], self.effort
             )
         found = self.finish(start)
-        if _search.is_degenerate(start.surface, found, self.cloud, self.effort):
-            return self.solve(dimension - 1, degree)
+        if (spanned := _search.spanned(start.surface, found, self.cloud, self.effort)) < dimension:
+            return self.solve(spanned, degree)
         return start.surface, found
 
     def solve_on(self, surface: Surface, starts: Sequence[Floats] = ()) -> tuple[Fit, Verdict]:
@@ -122,7 +122,7 @@ class Front:
             verdict = (
                 "degenerate",
                 (
-                    f"the front has only {lower.space.width - 1} of the simplex's {space.width - 1} "
+                    f"the front has {lower.space.width - 1} of the simplex's {space.width - 1} "
                     "dimensions, so its last vertices coincide and coordinates are not unique"
                 ),
             )

@@ -18,7 +18,7 @@ Mask = NDArray[np.bool_]
 SAMPLE = 1000  # points on which choices are made
 _LEAST_TRADE = 1e-3  # of one objective's range, gained for all of another's
 _NEAR = 5  # times the median distance from the surface
-_MOST_NOISE = 0.12  # of the front's width
+MOST_NOISE = 0.12  # of the front's width
 _MOST_TRIED = 8  # objectives whose directions are tried in every combination
 
 
@@ -44,7 +44,7 @@ class Units:
 
 
 def signs_of(maximize: Any, names: list[Any], count: int) -> Floats:
-    """Give -1 for each objective that is maximised: all, or those listed by name, number or flag."""
+    """Give -1 for each maximised objective: all, or those listed by name, number or flag."""
     if isinstance(maximize, bool):
         return np.full(count, -1.0 if maximize else 1.0)
     listed = [maximize] if isinstance(maximize, str | int) else [*maximize]
@@ -140,7 +140,7 @@ def screen(values: Floats, signs: Floats, dimension: int, effort: Effort) -> Mas
             effort.brief,
             0,
         )
-        if found.noise > _MOST_NOISE:  # a thick cloud, and not a noisy front
+        if found.noise > MOST_NOISE:  # a thick cloud, and not a noisy front
             return ~dominated(tilted(costs), leaders)
         limit = _NEAR**2 * np.median(found.squares)
         near = surface.project(found.controls, others)[1] <= limit

@@ -10,6 +10,7 @@ import scipy.sparse
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.basis import design
 from bsfnum.bezier.shape import count_lattice
+from bsfnum.fronts._screening import MOST_NOISE
 from bsfnum.fronts._surface import (
     Cloud,
     Effort,
@@ -73,19 +74,16 @@ def best_degree(cloud: Cloud, dimension: int, signs: Floats, effort: Effort) -> 
     return tried[int(np.argmin(scores))]
 
 
-def is_degenerate(surface: Surface, found: Fit, cloud: Cloud, effort: Effort) -> bool:
-    """Tell whether the surface has collapsed in some direction, or extends there only by noise."""
-    dimension, degree = surface.space.width - 1, surface.space.shapes[0].degrees[0]
-    if dimension == 1:
-        return False
+def spanned(surface: Surface, found: Fit, cloud: Cloud, effort: Effort) -> int:
+    """Count the directions in which the surface has not collapsed; or 1 if a curve fits as well."""
     slopes = np.median(surface.slopes(found.controls), axis=0)
-    if len(slopes) < dimension or slopes[-1] < _THIN * slopes[0]:
-        return True
-    if len(cloud.values) < 2 * surface.space.n_controls:  # too few to show their noise
-        return False
-    lower = surface_of(dimension - 1, min(degree, 3))
-    start = flat(lower, widest_vertices(cloud.values, dimension))
-    return fit(lower, cloud, start, effort.brief, 0).noise < _SAME_NOISE * found.noise
+    dimension, count = max(1, int((slopes > _THIN * slopes[0]).sum())), len(cloud.values)
+    if dimension == 1 or count < 2 * len(found.controls):  # too few points to show their noise
+        return dimension
+    curve = surface_of(1, 3)
+    rival = fit(curve, cloud, flat(curve, widest_vertices(cloud.values, 2)), effort.brief, 0)
+    noise = found.noise * math.sqrt(count / (count - len(found.controls)))
+    return 1 if rival.noise < min(_SAME_NOISE * noise, MOST_NOISE) else dimension
 
 
 def folded(lower: Surface, controls: Floats, surface: Surface) -> Floats:

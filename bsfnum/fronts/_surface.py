@@ -59,7 +59,7 @@ class Surface:
         rows = (unit[twice[:, a, a]] - 2 * unit[twice[:, a, b]] + unit[twice[:, b, b]]).reshape(
             -1, size
         )
-        return np.linalg.qr(rows * degree * (degree - 1) / len(rows) ** 0.5, mode="r")
+        return np.asarray(np.linalg.qr(rows * degree * (degree - 1) / len(rows) ** 0.5, mode="r"))
 
     def net(self, controls: Floats) -> fronts.Net:
         table = controls[self._raised].reshape(len(self._raised), -1) * self._scales

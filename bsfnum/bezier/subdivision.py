@@ -1,0 +1,26 @@
+"""De Casteljau's algorithm on one edge of a cell."""
+
+import functools
+
+import numpy as np
+
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier.shape import Shape
+
+
+@functools.lru_cache(maxsize=256)
+def _steps(shape: Shape, kept: int, moved: int) -> list[tuple[Ints, Ints]]:
+    """Give, for each level, the rows that change and those one step from `moved` towards `kept`."""
+    depth = shape.indices[:, moved]
+    # Adding one to an axis keeps the order, so the k-th rows of both lists have the same parent.
+    rows, nearer = np.flatnonzero(depth), np.flatnonzero(shape.indices[:, kept])
+    return [(rows[depth[rows] > k], nearer[depth[rows] > k]) for k in range(depth.max())]
+
+
+def move_vertex(shape: Shape, controls: Floats, kept: int, moved: int, share: float) -> Floats:
+    """Give the (controls, ...) of the part whose vertex `moved` lies that share of the way from
+    `kept`. Both are coordinates of one factor."""
+    result = controls.copy()
+    for rows, nearer in _steps(shape, kept, moved):
+        result[rows] = (1 - share) * result[nearer] + share * result[rows]
+    return result

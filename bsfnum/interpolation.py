@@ -1,0 +1,209 @@
+"""Continuous piecewise cubics through values at the vertices of a triangulation."""
+
+import itertools
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+from bsfnum import geometry
+from bsfnum._inputs import (
+    as_count,
+    as_floats,
+    as_integers,
+    as_rows,
+    require_finite,
+    require_type,
+    to_numpy,
+)
+from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier.model import BezierModel
+from bsfnum.bezier.shape import lattice
+from bsfnum.bezier.space import BezierSpace
+from bsfnum.points import Points
+
+_BLOCK_VALUES = 1 << 20
+
+
+class SimplicialMesh:
+    """Simplices that fill their dimension and meet face to face, as Delaunay's do.
+
+    Args:
+        vertices: (vertices, d) positions.
+        simplices: (simplices, d + 1) rows of `vertices`. Each is kept sorted, and simplex k is cell
+            k of `space`.
+    """
+
+    def __init__(self, vertices: Any, simplices: Any) -> None:
+        self.vertices = as_rows(vertices, "vertices").detach().cpu().double().clone()
+        require_finite(self.vertices, "vertices")
+        cells = as_integers(simplices, "simplices").cpu()
+        if cells.shape[1:] != (self.dimension + 1,) or not len(cells):
+            raise ValueError(
+                f"simplices must have shape (simplices, {self.dimension + 1}) for "
+                f"{self.dimension}-D vertices, not {tuple(cells.shape)}"
+            )
+        for row in ((cells < 0) | (cells >= self.n_vertices)).any(dim=1).nonzero()[:1, 0]:
+            raise ValueError(f"simplices row {row} is outside the {self.n_vertices} vertices")
+        self.simplices = cells.sort(dim=1).values
+        edges = self._edges()
+        extent = edges.abs().amax(dim=1, keepdim=True).clamp(min=1e-300)  # axes may differ in units
+        for row in (torch.linalg.det(edges / extent).abs() < 1e-13).nonzero()[:1, 0]:
+            raise ValueError(f"simplices row {row} is flat; drop it")
+        self.space = BezierSpace.glued(self.simplices.numpy(), 3)
+
+    def _edges(self) -> Tensor:
+        return self.vertices[self.simplices[:, 1:]] - self.vertices[self.simplices[:, :1]]
+
+    @property
+    def dimension(self) -> int:
+        return self.vertices.shape[1]
+
+    @property
+    def n_vertices(self) -> int:
+        return len(self.vertices)
+
+    @property
+    def n_simplices(self) -> int:
+        return len(self.simplices)
+
+    @property
+    def cell_ids(self) -> Tensor:
+        return torch.arange(self.n_simplices, device="cpu")
+
+    def volumes(self) -> Tensor:
+        """Give each simplex's volume."""
+        volumes: Tensor = torch.linalg.det(self._edges()).abs() / math.factorial(self.dimension)
+        return volumes
+
+    @cached_property
+    def _links(self) -> scipy.sparse.csr_array:
+        """Which vertices share a simplex. Each of a simplex's is linked to itself too."""
+        cells, width = self.simplices.numpy(), self.dimension + 1
+        pairs = cells.repeat(width, axis=1).ravel(), np.tile(cells, width).ravel()
+        return scipy.sparse.csr_array((np.ones(len(pairs[0]), bool), pairs), (self.n_vertices,) * 2)
+
+    def neighbors(self) -> list[list[int]]:
+        """List, in order, the vertices that share an edge with each vertex."""
+        rows = np.split(self._links.indices, self._links.indptr[1:-1])
+        return [[k for k in row.tolist() if k != vertex] for vertex, row in enumerate(rows)]
+
+    def locate(self, x: Any) -> Points:
+        """Turn (rows, d) positions into `Points` of `space`. One outside the mesh is refused."""
+        return geometry.locate(self.space, self.vertices, x)
+
+
+def _values(mesh: SimplicialMesh, values: Any) -> Floats:
+    require_type(mesh, SimplicialMesh, "mesh")
+    rows = as_rows(values, "values")
+    if len(rows) != mesh.n_vertices:
+        raise ValueError(
+            f"values has {len(rows)} rows, but the mesh has {mesh.n_vertices} vertices"
+        )
+    require_finite(rows, "values")
+    return to_numpy(rows.double())
+
+
+def _fit_slopes(
+    x: Floats, y: Floats, centers: Ints, around: Ints, quadratic: bool
+) -> tuple[Floats, Any]:
+    """Fit the (centers, neighbours) at once. Also tell where the fit is determined."""
+    offsets, axes = x[around] - x[centers, None], x.shape[1]
+    lengths = np.linalg.norm(offsets, axis=2, keepdims=True)
+    weights = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    unit = np.abs(offsets).max(axis=1, keepdims=True)
+    rows, (a, b) = offsets / unit, np.triu_indices(axes if quadratic else 0)
+    rows = np.concatenate([rows, rows[..., a] * rows[..., b]], axis=2)
+    size, rises = rows.shape[2], y[around] - y[centers, None]
+    triangle = np.linalg.qr(np.concatenate([rows, rises], axis=2) * weights, mode="r")[:, :size]
+    diagonal = np.abs(np.diagonal(triangle, axis1=1, axis2=2))
+    sound = (diagonal.min(axis=1) > 1e-10 * diagonal.max(axis=1)) | (not quadratic)
+    solved = np.linalg.solve(triangle[sound, :, :size], triangle[sound, :, size:])
+    return solved[:, :axes] / unit[sound].mT, sound
+
+
+def estimate_gradients(mesh: SimplicialMesh, values: Any, *, max_rings: int = 4) -> Tensor:
+    """Give (vertices, d, outputs) gradients, from a local quadratic fit at each vertex.
+
+    It has weights of one over squared distance, on the fewest rings of neighbours, from two, that
+    determine it with two points to spare. Failing that, a plane is fitted to the first ring.
+    """
+    y, x = _values(mesh, values), mesh.vertices.numpy()
+    links, axes = mesh._links, mesh.dimension
+    gradients, pending = np.zeros((len(x), axes, y.shape[1])), np.diff(links.indptr) > 0
+    for rings in [*range(2, as_count(max_rings, "max_rings") + 1), 1]:
+        centers = np.flatnonzero(pending)
+        near = links[centers]
+        for _ in range(rings - 1):
+            near = near @ links
+        counts = np.diff(near.indptr)  # the center is among them
+        for count in np.unique(counts[counts >= (axes * (axes + 3) // 2 + 3) * (rings > 1)]):
+            rows = np.flatnonzero(counts == count)
+            for part in np.array_split(
+                rows, math.ceil(len(rows) * count * axes**2 / _BLOCK_VALUES)
+            ):
+                around = near.indices[near.indptr[part, None] + np.arange(count)]
+                slopes, sound = _fit_slopes(x, y, centers[part], around, rings > 1)
+                gradients[centers[part][sound]], pending[centers[part][sound]] = slopes, False
+    return torch.from_numpy(gradients)
+
+
+def _nets(mesh: SimplicialMesh, y: Floats, gradients: Any, clamp: bool) -> Floats:
+    """Give (functions, simplices, outputs) control points. Each depends on its own face alone."""
+    given = as_floats(estimate_gradients(mesh, y) if gradients is None else gradients, "gradients")
+    shape = (mesh.n_vertices, mesh.dimension, y.shape[1])
+    if (*given.shape, 1)[:3] != shape or given.ndim > 3:
+        raise ValueError(f"gradients must have shape {shape}, not {tuple(given.shape)}")
+    require_finite(given, "gradients")
+    cells = mesh.simplices.numpy().T
+    x, f, g = mesh.vertices.numpy()[cells], y[cells], to_numpy(given).reshape(shape)[cells]
+
+    def limited(control: Floats, corners: list[int]) -> Floats:
+        return control.clip(f[corners].min(axis=0), f[corners].max(axis=0)) if clamp else control
+
+    edges = {
+        (i, j): limited(f[i] + np.einsum("sa,sao->so", x[j] - x[i], g[i]) / 3, [i, j])
+        for i, j in itertools.permutations(range(len(cells)), 2)
+    }
+
+    def control(index: Ints) -> Floats:
+        corners = np.argsort(-index, kind="stable")[: np.count_nonzero(index)].tolist()
+        if len(corners) < 3:
+            return np.asarray(edges[*corners] if len(corners) == 2 else f[corners[0]])
+        ring = sum(edges[pair] for pair in itertools.permutations(corners, 2))
+        return limited(ring / 4 - f[corners].sum(axis=0) / 6, corners)  # exact for quadratics
+
+    return np.stack([*map(control, lattice([mesh.dimension], [3]))])
+
+
+def hermite_interpolant(
+    mesh: SimplicialMesh, values: Any, *, gradients: Any = None, clamp: bool = True
+) -> BezierModel:
+    """Give the cubic model on `mesh.space` with these (vertices, outputs) values and gradients.
+
+    Gradients are estimated if left out. With `clamp`, each simplex stays within the range of its
+    vertices' values, so monotone data on a line stay monotone. Without, quadratics are exact.
+    """
+    y = _values(mesh, values)
+    nets, controls = _nets(mesh, y, gradients, clamp), np.empty((mesh.space.n_controls, y.shape[1]))
+    controls[mesh.space.controls_of(np.arange(mesh.n_simplices)).T] = nets
+    return BezierModel(mesh.space, controls)
+
+
+def refinement_indicator(
+    mesh: SimplicialMesh, values: Any, *, gradients: Any = None, clamp: bool = True
+) -> Tensor:
+    """Score each simplex: its volume, times the gap between cubic and plane at its centroid.
+
+    The gap is a mean over outputs. Observe more values where the score is highest.
+    """
+    y = _values(mesh, values)
+    basis = mesh.space.shapes[0].multinomials() / (mesh.dimension + 1) ** 3
+    gaps = np.tensordot(basis, _nets(mesh, y, gradients, clamp), 1) - y[
+        mesh.simplices.numpy()
+    ].mean(1)
+    return mesh.volumes() * torch.from_numpy(np.abs(gaps).mean(axis=1))
