@@ -21,8 +21,9 @@ from bsfnum._inputs import (
     to_numpy,
 )
 from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum.bezier.gluing import glue_complex
 from bsfnum.bezier.model import BezierModel
-from bsfnum.bezier.shape import lattice
+from bsfnum.bezier.shape import Shape, lattice
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Points
 
@@ -35,7 +36,7 @@ class SimplicialMesh:
     Args:
         vertices: (vertices, d) positions.
         simplices: (simplices, d + 1) rows of `vertices`. Each is kept sorted, and simplex k is cell
-            k of `space`.
+            `cell_ids[k]` of `space`.
     """
 
     def __init__(self, vertices: Any, simplices: Any) -> None:
@@ -54,7 +55,7 @@ class SimplicialMesh:
         extent = edges.abs().amax(dim=1, keepdim=True).clamp(min=1e-300)  # axes may differ in units
         for row in (torch.linalg.det(edges / extent).abs() < 1e-13).nonzero()[:1, 0]:
             raise ValueError(f"simplices row {row} is flat; drop it")
-        self.space = BezierSpace.glued(self.simplices.numpy(), 3)
+        self.space = BezierSpace(*glue_complex(self.simplices.numpy(), 3))
 
     def _edges(self) -> Tensor:
         return self.vertices[self.simplices[:, 1:]] - self.vertices[self.simplices[:, :1]]
@@ -73,7 +74,7 @@ class SimplicialMesh:
 
     @property
     def cell_ids(self) -> Tensor:
-        return torch.arange(self.n_simplices, device="cpu")
+        return torch.from_numpy(self.space.main_cells)
 
     def volumes(self) -> Tensor:
         """Give each simplex's volume."""
@@ -119,7 +120,8 @@ def _fit_slopes(
     rows, (a, b) = offsets / unit, np.triu_indices(axes if quadratic else 0)
     rows = np.concatenate([rows, rows[..., a] * rows[..., b]], axis=2)
     size, rises = rows.shape[2], y[around] - y[centers, None]
-    triangle = np.linalg.qr(np.concatenate([rows, rises], axis=2) * weights, mode="r")[:, :size]
+    weighted = np.concatenate([rows, rises], axis=2) * weights
+    triangle = np.asarray(np.linalg.qr(weighted, mode="r"))[:, :size]
     diagonal = np.abs(np.diagonal(triangle, axis1=1, axis2=2))
     sound = (diagonal.min(axis=1) > 1e-10 * diagonal.max(axis=1)) | (not quadratic)
     solved = np.linalg.solve(triangle[sound, :, :size], triangle[sound, :, size:])
@@ -190,7 +192,7 @@ def hermite_interpolant(
     """
     y = _values(mesh, values)
     nets, controls = _nets(mesh, y, gradients, clamp), np.empty((mesh.space.n_controls, y.shape[1]))
-    controls[mesh.space.controls_of(np.arange(mesh.n_simplices)).T] = nets
+    controls[mesh.space.controls_of(mesh.space.main_cells).T] = nets
     return BezierModel(mesh.space, controls)
 
 
@@ -202,7 +204,7 @@ def refinement_indicator(
     The gap is a mean over outputs. Observe more values where the score is highest.
     """
     y = _values(mesh, values)
-    basis = mesh.space.shapes[0].multinomials() / (mesh.dimension + 1) ** 3
+    basis = Shape((mesh.dimension,), (3,)).multinomials() / (mesh.dimension + 1) ** 3
     gaps = np.tensordot(basis, _nets(mesh, y, gradients, clamp), 1) - y[
         mesh.simplices.numpy()
     ].mean(1)

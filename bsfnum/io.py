@@ -2,10 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
-from bsfnum._inputs import as_floats, require_finite, to_numpy
-from bsfnum._storage import PathLike, read_archive, reading, require_version, write_archive
+from bsfnum._inputs import as_floats, require_finite, require_type, to_numpy
+from bsfnum._storage import (
+    PathLike,
+    read_archive,
+    reading,
+    require_version,
+    write_archive,
+    write_bytes,
+)
+from bsfnum.bezier import _pytorch_bsf
 from bsfnum.bezier.model import BezierModel, is_plain
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.core.ensemble import Ensemble
@@ -36,7 +42,7 @@ def save_model(path: PathLike, model: BezierModel | Ensemble) -> None:
 
 
 def load_model(path: PathLike) -> BezierModel | Ensemble:
-    """Read what `save_model` wrote, or a pytorch-bsf 0.22 file of a simplex or simploid.
+    """Read what `save_model` wrote, or a pytorch-bsf 0.22 file.
 
     The result is on the CPU. Nothing is unpickled.
 
@@ -47,7 +53,7 @@ def load_model(path: PathLike) -> BezierModel | Ensemble:
     with reading(path, "a model that this bsfnum can read") as file:
         archive = read_archive(file)
         if "model.json" in archive:
-            return _from_pytorch_bsf(archive["model.json"], archive["coefficients.npy"])
+            return _pytorch_bsf.read(archive["model.json"], archive["coefficients.npy"])
         header = archive["bsfnum.json"]
         require_version(header, FORMAT_VERSION)
         space = BezierSpace.from_description(header)
@@ -60,13 +66,11 @@ def load_model(path: PathLike) -> BezierModel | Ensemble:
         return models[0]
 
 
-def _from_pytorch_bsf(header: dict[str, Any], coefficients: Any) -> BezierModel:
-    if header["schema_version"] != 1:
-        raise ValueError(f"it has pytorch-bsf's schema version {header['schema_version']}, not 1")
-    cell, *others = header["space"]["cells"]
-    if others:
-        raise ValueError("it is a pytorch-bsf model on several cells; refit with BezierSpace.glued")
-    space = BezierSpace.simploid(cell["dimensions"] or [0], cell["degree"] or [0])
-    if not np.array_equal(np.sort(cell["controls"]), np.arange(len(coefficients))):
-        raise ValueError("its cell's control points do not match its coefficients")
-    return BezierModel(space, coefficients[cell["controls"]])
+def export_control_points(path: PathLike, model: BezierModel) -> None:
+    """Write a CSV file of `control_index`, `value_0` and so on. It does not describe the space."""
+    require_type(model, BezierModel, "model")
+    lines = [["control_index", *(f"value_{k}" for k in range(model.n_outputs))]]
+    lines += [
+        [*map(repr, [number, *row])] for number, row in enumerate(model.coefficients.tolist())
+    ]
+    write_bytes(path, "".join(",".join(line) + "\n" for line in lines).encode())

@@ -19,7 +19,7 @@ from bsfnum.fronts.results import PointCloudFitResult, SkeletonFitResult
 
 
 def fit_point_cloud(
-    space: BezierSpace | None,
+    space: BezierSpace | Any,
     values: Any = None,
     *,
     degree: int | None = None,
@@ -95,7 +95,7 @@ def _warned(result: Result) -> Result:
 
 
 def fit_skeleton(
-    space: BezierSpace | None,
+    space: BezierSpace | Any,
     values: Any = None,
     *,
     face_values: Mapping[tuple[int, ...], Any] | None = None,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bsfnum._inputs import as_count
+from bsfnum._inputs import as_count, as_positive
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,17 @@ class SparseLeastSquares:
 
     Attributes:
         max_iter: The most iterations for each output before the fit is "not_converged".
+        atol, btol: The loosest tolerances that you accept. It always refines to rounding error.
     """
 
     max_iter: int = 20_000
+    atol: float = 0.0
+    btol: float = 0.0
 
     def __post_init__(self) -> None:
         as_count(self.max_iter, "max_iter")
+        for name in "atol", "btol":
+            as_positive(getattr(self, name), name, allow_zero=True)
 
 
 Solver = DenseLeastSquares | SparseLeastSquares

@@ -127,11 +127,13 @@ def _edges(shape: Shape) -> list[tuple[int, int, int]]:
 
 def _longest(shape: Shape, controls: Floats, fraction: float) -> EdgeSplit:
     degrees = np.repeat(shape.degrees, np.add(shape.dimensions, 1))
-    corners = ((shape.indices == degrees) | (shape.indices == 0)).all(axis=1)
     controls = controls / (np.abs(controls).max() or 1)
 
     def length(split: EdgeSplit) -> float:
-        a, b = (corners & (shape.indices[:, k] == degrees[k]) for k in split.ends(shape.dimensions))
+        a, b = (
+            shape.corners[shape.indices[shape.corners, k] == degrees[k]]
+            for k in split.ends(shape.dimensions)
+        )
         return float(np.square(controls[a] - controls[b]).sum(axis=1).max())
 
     return max((EdgeSplit(i, j, fraction, factor) for factor, i, j in _edges(shape)), key=length)

@@ -1,9 +1,9 @@
 """Count the labels that `Labelling` saves, beside random choice and scikit-activeml.
 
-Needs scikit-learn; for pools other than digits, transformers, mlxtend and a folder with the UCI
-sets concrete.csv and energy.csv; and for the peers, scikit-activeml. A run has 20 random labels,
-then rounds of ten. After each, `MCDropout` trains a network of 128 hidden units afresh on all rows,
-and is scored on a held-out third. For one seed, all strategies share split, start and weights.
+Needs scikit-learn. Other pools need transformers, mlxtend, or a folder that holds the tables named
+in labelling_pools.py, and the peers need scikit-activeml. A run has 20 random labels, then rounds
+of ten. After each, `MCDropout` trains a network of 128 hidden units afresh, and is scored on a
+held-out third. For one seed, all strategies share the split, the start and the weights.
 """
 
 from timing import best_time, extra_memory  # isort: skip
@@ -155,7 +155,7 @@ def speed(alone):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["labels", "estimates", "speed"])
-    parser.add_argument("--data", type=Path, default=Path(), help="the folder of UCI sets")
+    parser.add_argument("--data", type=Path, default=Path(), help="the folder of tables")
     parser.add_argument("--pools", nargs="+")
     parser.add_argument("--strategies", nargs="+", default=["auto", "auto, from no labels"])
     parser.add_argument("--budgets", nargs="+", type=int, default=[40, 60, 120, 200])
@@ -173,7 +173,10 @@ def main():
         print(f"| Pool | Test / estimate at {budgets} | Covered | Too hopeful |")
     tuning, held_out = pools(options.data)
     for name, make in (tuning | held_out).items():
-        if name in (options.pools or [name]):
+        # An estimate is for rows like the pool's, and those test rows are balanced.
+        if name in (options.pools or [name]) and (
+            options.measure == "labels" or "imbalanced" not in name
+        ):
             (efficiency if options.measure == "labels" else honesty)(name, make, options)
 
 

@@ -77,9 +77,9 @@ def near_copies(x, y, *test):
     return x[rows] + rng.normal(0, 0.01, (len(rows), x.shape[1])).astype(np.float32), y[rows], *test
 
 
-def uci(path, seed):
-    table = np.loadtxt(path, delimiter=",", skiprows=1, encoding="utf-8-sig")
-    return split(table[:, :-1], table[:, -1], seed)
+def table(path, seed):
+    rows = np.loadtxt(path, delimiter=",", skiprows=1, encoding="utf-8-sig")
+    return split(rows[:, :-1], rows[:, -1], seed)
 
 
 def pools(folder):
@@ -89,13 +89,15 @@ def pools(folder):
         "digits": digits,
         "imbalanced digits": lambda seed: imbalanced(*digits(seed)),
         "SciPy sentences": lambda seed: split(*docstrings(subpackages), seed),
-        "concrete": lambda seed: uci(folder / "concrete.csv", seed),
+        "concrete": lambda seed: table(folder / "uci/concrete.csv", seed),
+        "energy": lambda seed: table(folder / "uci/energy.csv", seed),
     }
     held_out = {
         "MNIST": lambda seed: split(*mnist(), seed),
         "imbalanced MNIST": lambda seed: imbalanced(*split(*mnist(), seed)),
         "near copies": lambda seed: near_copies(*split(*mnist(), seed)),
         "library sentences": lambda seed: split(*docstrings(LIBRARIES.split()), seed),
-        "energy": lambda seed: uci(folder / "energy.csv", seed),
+        "crossed barrel": lambda seed: table(folder / "tables/crossed_barrel.csv", seed),
+        "oxide plate": lambda seed: table(folder / "tables/oer_plate_3496.csv", seed),
     }
     return tuning, held_out

@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 import torch
 
-from bsfnum import BezierSpace, Ensemble
+from bsfnum import BezierSpace, Ensemble, Points, SimplicialMesh, hermite_interpolant
+from bsfnum._storage import write_archive
 from bsfnum.geometry import to_cartesian
-from bsfnum.io import load_model, save_model
+from bsfnum.io import export_control_points, load_model, save_model
 from bsfnum.sampling import grid
 from tests.conftest import ROOT
 from tests.inputs import MIXED_CELLS, random_committee, random_model
@@ -89,8 +90,6 @@ def test_foreign_and_missing_files(path):
         write(MODEL, path)
         with pytest.raises(RuntimeError, match="not a model"):
             load_model(path)
-    with pytest.raises(RuntimeError, match="several cells"):
-        load_model(FILES / "pytorch-bsf-glued.bsf")
     with pytest.raises(FileNotFoundError):
         load_model(path.with_name("absent.bsf"))
     with pytest.raises(FileNotFoundError, match="folder"):
@@ -156,3 +155,33 @@ def test_saving_through_a_link_keeps_the_link_and_the_permissions(path):
     save_model(link, random_model(MODEL.space, outputs=3))
     assert link.is_symlink()
     assert (load_model(path).n_outputs, path.stat().st_mode & 0o777) == (3, 0o640)
+
+
+@pytest.mark.parametrize("name", ["glued", "hermite"])
+def test_pytorch_bsf_files_of_several_cells_keep_their_cell_ids(name, path):
+    rows, cells, expected = json.loads((FILES / "pytorch-bsf-predictions.json").read_text())[name]
+    save_model(path, load_model(FILES / f"pytorch-bsf-{name}.bsf"))
+    np.testing.assert_allclose(load_model(path)(Points(rows, cells)).detach(), expected, 1e-6)
+
+
+def test_a_pytorch_bsf_interpolant_is_ours():
+    corners = [[9, 9], [0, 0], [1, 0], [0, 1], [1, 1], [2, 0]]
+    mesh = SimplicialMesh(corners, [[5, 4, 2], [3, 1, 2], [2, 4, 3]])
+    ours = hermite_interpolant(mesh, [0, 0, 1, 2, 5, 3])
+    for model in ours, load_model(FILES / "pytorch-bsf-hermite.bsf"):
+        found = model(mesh.locate([[0.2, 0.3], [1.2, 0.5]])).detach()
+        np.testing.assert_allclose(found, [[0.8011428855008313], [3.3748572531512813]])
+
+
+def test_pytorch_bsf_cells_may_differ_in_degree_and_form_a_loop(path):
+    lines = [([1], [0, 1]), ([2], [1, 2, 0])]
+    cells = [{"dimensions": [1], "degree": degree, "controls": rows} for degree, rows in lines]
+    header = {"schema_version": 1, "space": {"cells": cells}}
+    write_archive(path, {"model.json": header, "coefficients.npy": np.array([[0.0], [4], [10]])})
+    assert load_model(path)(Points([[0.5, 0.5]] * 2, [0, 1])).tolist() == [[2], [6]]
+
+
+def test_control_points_are_exported_exactly(path):
+    export_control_points(path, MODEL)
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    assert np.array_equal(table, np.column_stack([range(len(table)), MODEL.coefficients.detach()]))

@@ -213,3 +213,23 @@ def test_a_constant_output_does_not_decide_the_degree(scaler):
     a, b, c = points.parameters.T
     samples = Samples(points, torch.stack([1e-9 * a * b * c, 1e5 * (a + b + c)], dim=1))
     assert select_degree(SPACE, samples, degrees=range(1, 6), scaler=scaler).best_degree == 3
+
+
+@pytest.mark.parametrize("scale", [1e160, 1e-170])
+@pytest.mark.parametrize("options", [{}, {"cv": LeaveOneOut()}, {"scaler": StdScaler()}])
+def test_the_chosen_degree_does_not_depend_on_the_units(scale, options):
+    x, space = np.linspace(0, 1, 60), BezierSpace.simplex(1, 1)
+    y = (2 * x - 1) ** 3 + np.random.default_rng(0).normal(0, 0.02, 60)
+    found = [
+        select_degree(space, Samples(line(x), y * s), [1, 2, 3, 9], **options) for s in (1, scale)
+    ]
+    assert [each.best_degree for each in found] == [3, 3]
+    if "scaler" in options:
+        torch.testing.assert_close(*(each.best.validation.output_mse for each in found))
+
+
+def test_a_penalty_that_overflows_is_no_success():
+    options = {"penalty": QuadraticPenalty(ridge=4), "fixed": FixedControls({0: 1e160})}
+    with pytest.warns(ConvergenceWarning, match="overflows"), np.errstate(over="ignore"):
+        result = fit(BezierSpace.simplex(1, 1), Samples(line([0, 0.5, 1]), [0, 1, 2]), **options)
+    assert (result.success, result.status) == (False, "overflow")

@@ -35,7 +35,7 @@ def design(space: BezierSpace, points: Floats, cells: Ints | None = None) -> Flo
 
 
 class BasisOperator:
-    """The (rows, controls) basis values at fixed points. `matrix` is a SciPy sparse array of them."""
+    """The (rows, controls) basis values at fixed points, which `matrix` holds sparsely."""
 
     def __init__(self, space: BezierSpace, points: Any) -> None:
         rows, cells = space.unpack(points, "points")

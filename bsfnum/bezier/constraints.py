@@ -1,7 +1,7 @@
 """What a fit is told besides its data: penalties and fixed control points."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,15 +61,17 @@ class FixedControls:
         object.__setattr__(self, "values", values)
 
     @classmethod
-    def from_cells(cls, space: BezierSpace, values: Mapping[Any, Any]) -> "FixedControls":
-        """Fix control points by cell: `{cell: {multi-index: value}}`. Shared ones must agree."""
+    def from_cells(
+        cls, space: BezierSpace, values: Iterable[tuple[Any, Any, Any]]
+    ) -> "FixedControls":
+        """Fix control points given as (cell, multi-index, value). Shared ones must agree."""
         rows: dict[int, Any] = {}
-        for cell, controls in values.items():
-            for index, value in cls(controls).values.items():
-                if rows.setdefault(row := space.control_index(index, cell=cell), value) != value:
-                    raise ValueError(
-                        f"control {index} of cell {cell} is fixed twice, to {rows[row]} and {value}"
-                    )
+        for cell, index, given in values:
+            row = space.control_index(index, cell=cell)
+            if rows.setdefault(row, value := cls({row: given}).values[row]) != value:
+                raise ValueError(
+                    f"control {index} of cell {cell} is fixed twice, to {rows[row]} and {value}"
+                )
         return cls(rows)
 
     def resolve(self, space: BezierSpace, outputs: int) -> tuple[Ints, Floats]:

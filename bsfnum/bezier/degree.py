@@ -26,7 +26,7 @@ def elevate_degree(model: BezierModel, degree: int | Sequence[int]) -> BezierMod
     for source, cells in model.space.by_shape(space.main_cells):
         target, rows = space.shapes[space.cell_shapes[cells[0]]], space.controls_of(cells).T
         values = old[model.space.controls_of(cells).T].reshape(source.n_controls, -1)
-        new[rows] = _elevated(values, source, target).reshape(*rows.shape, -1)
+        new[rows] = elevated(values, source, target).reshape(*rows.shape, -1)
     return _like(model, space, new)
 
 
@@ -40,7 +40,7 @@ def reduce_degree(model: BezierModel, degree: int | Sequence[int]) -> BezierMode
         # On one cell the best fit to the control points is the best fit to the function
         # (Lutterkort, Peters and Reif 1999; Peters and Reif 2000).
         require_memory(3 * len(old) * space.n_controls, "this reduction", "use smaller spaces")
-        elevation = _elevated(np.eye(space.n_controls), space.shapes[0], model.space.shapes[0])
+        elevation = elevated(np.eye(space.n_controls), space.shapes[0], model.space.shapes[0])
         return _like(model, space, scipy.linalg.lstsq(elevation, old)[0])
     parts, weights = [], []
     for shape, cells in model.space.by_shape(space.main_cells):
@@ -72,7 +72,7 @@ def _like(model: BezierModel, space: BezierSpace, coefficients: Floats) -> Bezie
     return BezierModel(space, torch.from_numpy(coefficients).to(model.coefficients))
 
 
-def _elevated(values: Floats, source: Shape, target: Shape) -> Floats:
+def elevated(values: Floats, source: Shape, target: Shape) -> Floats:
     """Raise (controls, columns) values one degree at a time: p'[i] = sum_a i[a] p[i - e_a] / n."""
     degrees = list(source.degrees)
     for number, factor in enumerate(source.factors):

@@ -196,9 +196,26 @@ def _check_agreement(faces: list[tuple[Shape, Ints, Ints]], ids: list[Ints], lab
         )
 
 
-def glue(cells: Iterable[Any], degree: Any) -> tuple[tuple[Shape, ...], Ints, Ints, Mesh]:
-    """Give the fields of the `BezierSpace` on these cells."""
-    labels, blocks = _read_cells(cells)
+Glued = tuple[tuple[Shape, ...], Ints, Ints, Mesh]  # the fields of a `BezierSpace`
+
+
+def glue(cells: Iterable[Any], degree: Any) -> Glued:
+    return _glue(*_read_cells(cells), degree)
+
+
+def glue_complex(simplices: Ints, degree: int) -> Glued:
+    """Glue sorted simplices, with pytorch-bsf's cell IDs: by dimension, then as first met."""
+    labels, numbers = np.unique(simplices, return_inverse=True)
+    cells: Any = numbers.reshape(simplices.shape)
+    blocks, start = [], 0
+    for size in range(1, cells.shape[1] + 1):
+        faces = cells[:, [*itertools.combinations(range(cells.shape[1]), size)]].reshape(-1, size)
+        faces = cells if size == cells.shape[1] else faces[number_rows([faces])[1]]
+        blocks.append((np.arange(start, start := start + len(faces)), faces))
+    return _glue(labels.astype(object), blocks, degree)
+
+
+def _glue(labels: NDArray[Any], blocks: list[tuple[Ints, Ints]], degree: Any) -> Glued:
     n_given = sum(len(numbers) for numbers, _ in blocks)
     given, faces = [], []
     for numbers, vertices in blocks:

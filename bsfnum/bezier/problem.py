@@ -96,11 +96,12 @@ class Problem:
         if not np.isfinite(coefficients).all():
             raise ValueError("values are too large: the fit overflows float64; rescale them")
         ridge = smoothness = 0.0
-        if self.penalty.ridge:
-            offsets = coefficients if center is None else coefficients - center
-            ridge = self.penalty.ridge * float(np.square(offsets).sum())
-        if self.smoothing is not None:
-            smoothness = float(np.square(self.smoothing @ coefficients).sum())
+        with np.errstate(over="ignore"):
+            if self.penalty.ridge:
+                offsets = coefficients if center is None else coefficients - center
+                ridge = float(np.square(self.penalty.ridge**0.5 * offsets).sum())
+            if self.smoothing is not None:
+                smoothness = float(np.square(self.smoothing @ coefficients).sum())
         metrics = {
             "data_mse": loss / coefficients.shape[1],
             "data_loss": loss,
@@ -109,6 +110,9 @@ class Problem:
             "objective": loss + ridge + smoothness,
         }
         model = BezierModel(self.space, coefficients)
+        if ridge + smoothness == np.inf:
+            message = "the penalty overflows float64; rescale the values and fixed controls"
+            return FitResult(model, metrics, diagnostics, "overflow", message)
         return FitResult(model, metrics, diagnostics, *_outcome(diagnostics))
 
 

@@ -74,8 +74,8 @@ class FitResult(Outcome):
         metrics: `data_loss` is the weighted mean over rows of the squared error summed over
             outputs, and `data_mse` is that divided by the number of outputs. `objective` adds
             `ridge_penalty` and `smoothness_penalty` to `data_loss`.
-        status: "solved", "rank_deficient", "not_converged" or "rank_unknown". Only the first is a
-            success; for the others `message` names the cure.
+        status: "solved", "rank_deficient", "not_converged", "rank_unknown" or "overflow". Only
+            the first is a success; for the others `message` names the cure.
     """
 
     model: BezierModel

@@ -93,6 +93,12 @@ class Shape:
         sizes = np.add(self.dimensions, 1)
         return np.repeat(1 / sizes, sizes)
 
+    @cached_property
+    def corners(self) -> Ints:
+        """The control points at the vertices, with the last factor's changing fastest."""
+        degrees = np.repeat(self.degrees, np.add(self.dimensions, 1))
+        return np.flatnonzero(((self.indices == degrees) | (self.indices == 0)).all(axis=1))
+
     def multinomials(self) -> Floats:
         """Give each basis function's coefficient, correctly rounded from exact integers."""
         factorials = np.array([math.factorial(k) for k in range(max(self.degrees) + 1)], object)

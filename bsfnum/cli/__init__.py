@@ -7,15 +7,25 @@ import warnings
 from argparse import ArgumentTypeError
 from collections.abc import Sequence
 
+from bsfnum.cli.model_parser import COMMANDS, MODEL_PREDICT
 from bsfnum.cli.parser import build_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
+    words = [*(sys.argv[1:] if arguments is None else arguments)]
+    if words[:1] == ["predict"] and any(word.partition("=")[0] == "--model" for word in words):
+        words[0] = MODEL_PREDICT
+    options = build_parser().parse_args(words)
     if arguments is None:  # the process is ours, and collecting torch's imports takes half a second
         gc.disable()
         atexit.register(gc.freeze)
     try:
+        if options.command in (*COMMANDS, MODEL_PREDICT):
+            from bsfnum.bezier.results import ConvergenceWarning
+            from bsfnum.cli import models
+
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                return int(getattr(models, options.command.split()[0].replace("-", "_"))(options))
         from bsfnum.campaign import SurpriseWarning
         from bsfnum.cli import commands
 
@@ -38,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 _SPELLINGS = {
     'changed="correct"': "--changed correct",
     'changed="replicate"': "--changed replicate",
+    "as in maximize=[0], or pass maximize=[] for none": "with --maximize, or pass --minimize",
+    "the directions in maximize=": "--maximize",
     "decimal= (--decimal)": "--decimal",
     ", as Points.from_amounts does to 1": "",
     ", or a DataFrame of descriptors": "",

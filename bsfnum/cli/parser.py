@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from bsfnum import __version__
+from bsfnum.cli import model_parser
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,7 +33,7 @@ def _campaign(text: str) -> Path:
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="bsfnum",
-        description="Choose experiments, keep their results, and find the best recipe.",
+        description="Choose experiments and find the best recipe, or fit models and Pareto fronts.",
         epilog="Begin with: bsfnum init --example",
     )
     parser.add_argument("--version", action="version", version=__version__)
@@ -116,4 +117,5 @@ def build_parser() -> argparse.ArgumentParser:
     command("undo", "take back the latest change")
     report = command("report", "write an HTML report")
     report.add_argument("-o", "--output", type=Path, help="by default, beside the campaign")
+    model_parser.add_commands(commands)
     return parser

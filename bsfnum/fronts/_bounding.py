@@ -1,8 +1,8 @@
 """Branch and bound for a convex function of a model's outputs, under limits on them.
 
 A piece of a model lies in the convex hull of its control points, and a convex function lies above
-its tangent plane. So the least value of that plane on the control points bounds the piece from below.
-Its gap shrinks with the square of the piece's size.
+its tangent plane. So the least value of that plane on the control points bounds the piece from
+below. Its gap shrinks with the square of the piece's size.
 """
 
 import itertools
@@ -42,7 +42,7 @@ class Goal:
         return np.where((self.excess(values) <= SLACK).all(axis=-1), self.function(values), np.inf)
 
     def bounds(self, nets: Floats) -> Floats:
-        """Bound (controls, pieces, outputs) nets from below. One wholly past a limit gets infinity."""
+        """Bound (controls, pieces, outputs) nets from below, by infinity if past a limit."""
         assert self.slopes is not None
         centers, excess = nets.mean(axis=0), self.excess(nets)
         planes = self.function(centers) + ((nets - centers) * self.slopes(centers)).sum(axis=2)
@@ -64,12 +64,12 @@ def branch_and_bound(
     polish: Callable[[Candidate], Candidate],
     tolerance: float,
 ) -> tuple[Candidate, float]:
-    """Search (controls, cells, outputs) nets. Give the best point, and a lower bound on these cells."""
+    """Search (controls, cells, outputs) nets. Give the best point, and their lower bound."""
     degrees, outputs = np.repeat(shape.degrees, np.add(shape.dimensions, 1)), controls.shape[2]
     # A piece carries its own coordinates as further outputs.
     own = np.where(degrees, shape.indices / degrees.clip(min=1), shape.center)
     nets = np.concatenate([controls, own[:, None].repeat(len(cells), axis=1)], axis=2)
-    corners = np.flatnonzero(((shape.indices == degrees) | (shape.indices == 0)).all(axis=1))
+    corners = shape.corners
     firsts = corners[(shape.indices[corners] == degrees).argmax(axis=0)]  # a corner for each axis
     pairs = (itertools.combinations(range(each.start, each.stop), 2) for each in shape.factors)
     edges = np.array([*itertools.chain(*pairs)] or [(0, 0)])
@@ -89,9 +89,9 @@ def branch_and_bound(
         ends = nets[firsts[edges], :, outputs:]
         longest = np.square(ends[:, 0] - ends[:, 1]).sum(axis=2).argmax(axis=0)
         halves = [
-            (move_vertex(shape, nets[:, longest == k], *pair, 0.5), cells[longest == k])
+            (move_vertex(shape, nets[:, longest == k], kept, moved, 0.5), cells[longest == k])
             for k in np.unique(longest)
-            for pair in (edges[k].tolist(), edges[k, ::-1].tolist())
+            for kept, moved in (edges[k].tolist(), edges[k, ::-1].tolist())
         ]
         nets = np.concatenate([half for half, _ in halves], axis=1)
         cells = np.concatenate([owners for _, owners in halves])

@@ -1,6 +1,7 @@
 """Choose a start, a degree and a dimension for a cloud, and see whether one simplex suits it."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from bsfnum.fronts._surface import (
 _MOST_DEGREE, _MOST_CONTROLS = 8, 500
 _EXACT = 1e-4  # a root mean squared distance that no higher degree need improve
 _THIN = 0.15  # the ratio of a collapsed direction's slope to the largest
-_SAME_NOISE = 1.5
+_SAME_NOISE = 1.3
 _LEAST_GAP = 0.05
 
 
@@ -66,7 +67,12 @@ def best_degree(cloud: Cloud, dimension: int, signs: Floats, effort: Effort) -> 
         else:
             nodes = design(tried[-1].surface.space, surface.nodes) @ tried[-1].fit.controls
             starts = [np.linalg.solve(surface.triangle, surface.orthogonal.T @ nodes)]
-        tried.append(best_start(surface, cloud, starts, effort))
+        found = best_start(surface, cloud, starts, effort).fit
+        # Or the next degree would be credited with the iterations that this one lacked.
+        longer = replace(
+            effort, iterations=min(effort.iterations, 30), tolerance=2 * effort.tolerance
+        )
+        tried.append(Start(surface, fit(surface, cloud, found.controls, longer, found.noise)))
         error = tried[-1].fit.squares.mean()
         scores.append(count * math.log(max(error, _EXACT**2)) + size * math.log(count))
         if error <= _EXACT**2:
@@ -82,8 +88,11 @@ def spanned(surface: Surface, found: Fit, cloud: Cloud, effort: Effort) -> int:
         return dimension
     curve = surface_of(1, 3)
     rival = fit(curve, cloud, flat(curve, widest_vertices(cloud.values, 2)), effort.brief, 0)
-    noise = found.noise * math.sqrt(count / (count - len(found.controls)))
-    return 1 if rival.noise < min(_SAME_NOISE * noise, MOST_NOISE) else dimension
+    outputs = cloud.values.shape[1]
+    across = max(1, outputs - surface.space.width + 1)
+    noise = found.squares.sum() / (across * (count - len(found.controls)))
+    own = rival.squares.mean() / max(1, outputs - 1)
+    return 1 if own < min(_SAME_NOISE**2 * noise, MOST_NOISE**2) else dimension
 
 
 def folded(lower: Surface, controls: Floats, surface: Surface) -> Floats:

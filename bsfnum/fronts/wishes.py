@@ -1,6 +1,6 @@
 """Find the point of a fitted model that best meets a wish."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -69,7 +69,7 @@ class _Search:
         self.controls, self.values = self.scaled(self.controls), self.scaled(values)
 
     def scaled(self, values: Floats) -> Floats:
-        return (values - self.low) / self.span
+        return np.asarray((values - self.low) / self.span)
 
     def at(self, points: Floats, cells: Any) -> Floats:
         rows = np.pad(points, ((0, 0), (0, self.space.width - points.shape[1])))
@@ -93,7 +93,11 @@ class _Search:
         sides, ends = [], []
         for key, pair in ({} if limits is None else limits).items():
             k = self.output(key, "an output in limits")
-            if np.shape(pair) != (2,) or any(each is not None and np.isnan(each) for each in pair):
+            if (
+                not isinstance(pair, Sized)
+                or len(pair) != 2
+                or any(each is not None and np.isnan(each) for each in pair)
+            ):
                 raise ValueError(f"limits[{key}] must be (low, high), with None for no limit")
             for sign, end in zip((-1, 1), pair, strict=True):
                 if end is not None and sign * end < np.inf:
@@ -197,10 +201,9 @@ def find_minimum(
                 objective(torch.from_numpy(values * search.span + search.low)), "objective"
             )
             if found.numel() != len(values):
-                raise ValueError(
-                    f"objective gave shape {(*found.shape,)} for {len(values)} rows; give one value a row"
-                )
-            return np.nan_to_num(to_numpy(found.double()).reshape(-1), nan=np.inf, posinf=np.inf)
+                raise ValueError(f"objective gave {found.numel()} values for {len(values)} rows")
+            flat = to_numpy(found.double()).reshape(-1)
+            return np.where(np.isnan(flat), np.inf, flat)
 
         return search.solve(Goal(function, None, *bounds), tolerance, float)
     if isinstance(objective, Integral):

@@ -11,7 +11,7 @@ from bsfnum.bezier.problem import Problem
 from bsfnum.bezier.results import ConvergenceError
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.model_selection.folds import Splitter
-from bsfnum.model_selection.validation import CVResult, Plan, run_folds
+from bsfnum.model_selection.validation import CVResult, Plan, rescaled, run_folds
 from bsfnum.points import Samples
 from bsfnum.preprocessing import Scaler
 from bsfnum.solvers import Solver
@@ -84,11 +84,15 @@ def select_degree(
         DegreeCandidate(problem.space.degree, problem.space, run_folds(problem, plan, solver))
         for problem in problems
     )
-    sizes = np.abs(problems[0].values[problems[0].weights > 0]).max(axis=0)
-    floors = _ROUNDING * sizes / np.median(plan.scales, axis=0)
+    first, first_plan = rescaled(problems[0], plan)
+    sizes = np.abs(first.values[first.weights > 0]).max(axis=0)
+    floors = _ROUNDING * sizes / np.median(first_plan.scales, axis=0)
 
     def rank(index: int) -> tuple[float, int]:
-        errors = to_numpy(candidates[index].validation.output_mse)
+        found = candidates[index].validation
+        if first is not problems[0]:
+            found = run_folds(*rescaled(problems[index], plan), solver)
+        errors = to_numpy(found.output_mse)
         return errors[np.sqrt(errors) > floors].sum(), candidates[index].space.n_controls
 
     solved = [index for index, each in enumerate(candidates) if each.validation.success]

@@ -11,9 +11,9 @@ def elastic_net_grid(
 ) -> Floats:
     """Give (rows, 3) points of the triangle, which crowd towards the first vertex: no penalty.
 
-    The first weight has `n_lambdas` levels from 0 to 1, whose gaps shrink by a factor of `base` over
-    that range. At each level but the last, `n_alphas` even steps share the rest between the other
-    two. Each vertex is then added `n_vertex_copies - 1` times, so that every fold may keep one.
+    The first weight has `n_lambdas` levels from 0 to 1, whose gaps shrink by a factor of `base`
+    over that range. At each level but the last, `n_alphas` even steps share the rest between the
+    other two. Each vertex is then added `n_vertex_copies - 1` times, so that every fold keeps one.
     """
     levels, steps = as_count(n_lambdas, "n_lambdas", 0) - 1, as_count(n_alphas, "n_alphas", 0)
     copies, base = as_count(n_vertex_copies, "n_vertex_copies"), as_positive(base, "base")

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from bsfnum.points import Samples
 from bsfnum.preprocessing import Scaler
 from bsfnum.solvers import DenseLeastSquares, Solver
 
+_WIDEST_POWER = 300  # of two, whose square is safely within float64
 _MAX_LEAVE_ONE_OUT_CONTROLS = 3000  # of a glued space, unless the dense solver is asked for
 
 
@@ -160,7 +161,38 @@ def _closed_form(problem: Problem, solver: Solver | None) -> LeaveOneOutFits:
     return LeaveOneOutFits(DenseSolver(problem))
 
 
+def rescaled(problem: Problem, plan: Plan) -> tuple[Problem, Plan]:
+    """Give the same job in units in which squared errors neither overflow nor vanish.
+
+    Outputs share one unit, unless a scaler gives each its own.
+    """
+    sizes = np.abs(np.vstack([problem.values[problem.weights > 0], problem.pinned])).max(axis=0)
+    powers = np.frexp(sizes if plan.scaler else sizes.max())[1]
+    if np.abs(powers).max() < _WIDEST_POWER:
+        return problem, plan
+    values, pinned, centers, scales = (
+        np.ldexp(each, -powers)
+        for each in (problem.values, problem.pinned, plan.centers, plan.scales)
+    )
+    plan = replace(plan, centers=centers, scales=scales if plan.scaler else plan.scales)
+    return replace(problem, values=values, pinned=pinned), plan
+
+
 def run_folds(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
+    """Fit and score every fold. Errors in the values' own units may be past float64's range."""
+    moderate, moderate_plan = rescaled(problem, plan)
+    if moderate is problem:
+        return _run(problem, plan, solver)
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = _run(problem, plan, solver)
+    if plan.scaler is None:
+        return found
+    scaled = _run(moderate, moderate_plan, solver)
+    metrics = found.metrics | {"scaled_mse": scaled.metrics["scaled_mse"]}
+    return replace(found, metrics=metrics, output_mse=scaled.output_mse)
+
+
+def _run(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
     """Fit and score every fold.
 
     The objective separates by output, so a scaler's scale cancels from each fit, and its center

@@ -11,7 +11,7 @@ from matplotlib.tri import Triangulation
 from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
 from scipy.spatial import Delaunay
 
-from bsfnum._inputs import as_count, require_type, to_numpy
+from bsfnum._inputs import as_count, as_rows, require_type, to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape, lattice
@@ -132,7 +132,7 @@ def mark_triangle(ax: Axes, marks: Sequence[tuple[Floats, dict[str, Any]]]) -> A
 
 def plot_pareto_front(
     model: Model,
-    samples: Samples | None = None,
+    samples: Any = None,
     *,
     outputs: Sequence[int] | None = None,
     labels: Sequence[str] | None = None,
@@ -144,6 +144,7 @@ def plot_pareto_front(
 
     Cells of dimension one are curves, those of dimension two are surfaces, and a space with higher
     ones is a cloud of points. A committee shows its mean. Three outputs need 3-D axes.
+    `samples` may be plain (rows, outputs) values. The axes frame those and the surface.
     """
     if outputs is None:
         outputs = range(min(_as_committee(model, []).coefficients.shape[2], 3))
@@ -160,23 +161,35 @@ def plot_pareto_front(
         projection="3d" if solid else None
     )
     _draw_image(view, committee, axes, resolution)
-    if show_controls:
-        controls = to_numpy(committee.coefficients.mean(dim=0))[:, axes]
-        _draw_lines(
-            view, controls[to_numpy(committee.space.adjacency())], color="0.4", linewidth=0.6
-        )
-        view.plot(*controls.T, "s", color="C1", markersize=4, label="control points")
     if samples is not None:
-        values = _observed(committee, samples)[1][:, axes]
+        values = _values(committee, samples)[:, axes]
         view.plot(*values.T, ".", color="black", markersize=4, label="observations")
+    view.autoscale_view()
+    if show_controls:
+        _draw_net(view, committee, axes)
     for name, label in zip("xyz", labels, strict=False):
         getattr(view, f"set_{name}label")(str(label), parse_math=False)
-    view.autoscale_view()
     if solid:
         view.set_box_aspect(None, zoom=0.88)  # or the z label is cut off
     _legend(view)
     result: Axes = view
     return result
+
+
+def plot_model(model: Model, *, coordinates: Sequence[int] | None = None, **options: Any) -> Axes:
+    """Draw as `plot_pareto_front` does, for outputs that need not be objectives."""
+    return plot_pareto_front(model, outputs=coordinates, **options)
+
+
+def _draw_net(view: Any, committee: Ensemble, axes: list[int]) -> None:
+    """Draw the control points that are near the frame. A smooth fit's may lie very far outside."""
+    names, controls = "xyz"[: len(axes)], to_numpy(committee.coefficients.mean(dim=0))[:, axes]
+    low, high = np.sort([getattr(view, f"get_{name}lim")() for name in names]).T
+    near = (np.abs(controls - (low + high) / 2) <= high - low).all(axis=1)
+    edges = to_numpy(committee.space.adjacency())
+    _draw_lines(view, controls[edges[near[edges].all(axis=1)]], color="0.4", linewidth=0.6)
+    view.plot(*controls[near].T, "s", color="C1", markersize=4, label="control points")
+    view.autoscale_view()
 
 
 def _draw_image(view: Any, committee: Ensemble, axes: list[int], resolution: int) -> None:
@@ -230,11 +243,17 @@ def _as_committee(model: Model, outputs: Sequence[int], dimension: int | None = 
     return model
 
 
+def _values(committee: Ensemble, samples: Any) -> Floats:
+    values = samples.values if isinstance(samples, Samples) else as_rows(samples, "samples")
+    if values.shape[1] != committee.coefficients.shape[2]:
+        raise ValueError(f"samples has {values.shape[1]} output(s), unlike the model")
+    return to_numpy(values)
+
+
 def _observed(committee: Ensemble, samples: Samples) -> tuple[Floats, Floats]:
     require_type(samples, Samples, "samples")
-    if samples.values.shape[1] != committee.coefficients.shape[2]:
-        raise ValueError(f"samples has {samples.values.shape[1]} output(s), unlike the model")
-    return _rows(committee, samples, "samples"), to_numpy(samples.values)
+    values = _values(committee, samples)
+    return _rows(committee, samples, "samples"), values
 
 
 def _rows(committee: Ensemble, points: Any, name: str) -> Floats:

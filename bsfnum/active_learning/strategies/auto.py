@@ -4,7 +4,7 @@ Each pick is the row that most shortens the distances from the pool's rows to th
 row, with each weighted by its uncertainty: a greedy, weighted k-medoids. With no labels the weights
 are equal, and the picks are typical and spread out. As the model learns, the weights gather at the
 rows that it is unsure of. Plain distances serve in place of the paper's kernel, which did no better
-and needs a radius. The score is the weight.
+and needs a radius.
 """
 
 from collections.abc import Callable
@@ -14,10 +14,9 @@ import torch
 from torch import Tensor
 
 from bsfnum._predictions import two_sided
-from bsfnum.active_learning.strategies import margin
+from bsfnum.active_learning.strategies import margin, variance
 from bsfnum.active_learning.strategies._geometry import nearest, squared_distances
 from bsfnum.active_learning.strategies._query import Picks, Query
-from bsfnum.active_learning.strategies.variance import disagreement
 from bsfnum.core.columns import ColumnMoments
 from bsfnum.core.features import as_table
 
@@ -55,25 +54,20 @@ def _fixed_features(query: Query) -> Embed:
     return lambda x: ((table(x) - center) / scale).float()
 
 
-def _weights_and_features(query: Query) -> tuple[Tensor, Embed]:
-    if not query.trained:
-        return torch.ones_like(query.rows, dtype=torch.float64), _fixed_features(query)
-    if query.task == "classification":
-        return query.scores(_doubt), _fixed_features(query)
+def _deviations(query: Query) -> Embed:
+    """Rows are near if the members err alike at both, so that one label serves for both.
 
-    def variances(rows: Tensor) -> Tensor:
-        return disagreement(query.outputs(rows).flatten(2)[..., None])
+    Uncertain rows lie far out already. Weighting them as well did worse than random choice.
+    """
 
     def deviations(x: Any) -> Tensor:
-        """Rows are near if the members err alike at both, so that one label serves for both."""
         outputs = query.ensemble.members(x).flatten(2).cpu()
-        return ((outputs - outputs.mean(dim=0)) / usual.sqrt()).transpose(0, 1).flatten(1)
+        return (outputs - outputs.mean(dim=0)).transpose(0, 1)
 
-    usual = query.over(_spread(query), variances).mean(dim=0)  # so that units do not matter
-    usual = usual.where(usual > 0, 1)
-    scores = query.over(query.rows, lambda rows: (variances(rows).cpu() / usual).mean(dim=1))
-    joint = query.ensemble.shared_masks and query.ensemble.num_members >= _FEWEST_MEMBERS
-    return scores.double(), deviations if joint else _fixed_features(query)
+    usual = query.features(_spread(query), deviations).square().mean(dim=(0, 1)).sqrt()
+    if not query.ensemble.shared_masks or query.ensemble.num_members < _FEWEST_MEMBERS:
+        return _fixed_features(query)
+    return lambda x: (deviations(x) / usual.where(usual > 0, 1)).flatten(1)
 
 
 def _medoids(points: Tensor, weights: Tensor, taken: Tensor, free: Tensor, n: int) -> list[int]:
@@ -93,7 +87,10 @@ def _medoids(points: Tensor, weights: Tensor, taken: Tensor, free: Tensor, n: in
 
 
 def select(query: Query, n: int) -> Picks:
-    (scores, embed), source = _weights_and_features(query), query.source or query.pool
+    regression, source = query.trained and query.task == "regression", query.source or query.pool
+    even = regression or not query.trained
+    scores = torch.ones_like(query.rows, dtype=torch.float64) if even else query.scores(_doubt)
+    embed = _deviations(query) if regression else _fixed_features(query)
     weights = (scores / (scores.max().item() or 1)).clamp(min=_LEAST_WEIGHT)
     # Priority sampling (Duffield, Lund and Thorup 2007) keeps weighted sums unbiased.
     priorities = weights / (1 - torch.empty_like(weights).uniform_(generator=query.generator))
@@ -112,4 +109,4 @@ def select(query: Query, n: int) -> Picks:
             seen |= {digests[k] for k in chosen}
             taken = torch.cat([taken, points[chosen]])
         priorities[places[[each in seen for each in digests]]] = 0
-    return Picks(query.rows[picks], lambda: scores)
+    return Picks(query.rows[picks], lambda: variance.of_outputs(query) if regression else scores)

@@ -14,14 +14,13 @@ def disagreement(values: Tensor) -> Tensor:
     return (values - values.mean(dim=0)).square_().mean(dim=0).mean(dim=-1)
 
 
+def of_outputs(query: Query) -> Tensor:
+    return query.over(query.rows, lambda r: disagreement(query.outputs(r).flatten(2).double()))
+
+
 def select(query: Query, n: int) -> Picks:
     if query.task == "classification":
         query.warn_if_alone()
         return query.top(query.probability_scores(disagreement), n)
     batches = (query.outputs(rows).to(query.pool.device) for rows in query.rows.split(query.step))
-
-    def score(rows: Tensor) -> Tensor:
-        return disagreement(query.outputs(rows).flatten(2).double())
-
-    picks = query.rows[streamed_indices(batches, n).cpu()]
-    return Picks(picks, lambda: query.over(query.rows, score))
+    return Picks(query.rows[streamed_indices(batches, n).cpu()], lambda: of_outputs(query))

@@ -1,0 +1,206 @@
+"""The commands for Bézier models and fronts."""
+
+import importlib
+import json
+import sys
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bsfnum import model_selection, optimization
+from bsfnum._inputs import to_numpy
+from bsfnum._storage import replacing
+from bsfnum.bezier import fitting
+from bsfnum.bezier.constraints import QuadraticPenalty
+from bsfnum.bezier.model import BezierModel
+from bsfnum.bezier.results import Outcome
+from bsfnum.bezier.space import BezierSpace
+from bsfnum.cli.numbers import read_numbers
+from bsfnum.io import load_model, save_model
+from bsfnum.points import Points, Samples
+from bsfnum.solvers import DenseLeastSquares, SparseLeastSquares
+
+
+def _say(result: Outcome | None, **more: Any) -> int:
+    """Print JSON, with null for numbers that are not finite, and give the exit status."""
+    said = (
+        {} if result is None else {k: getattr(result, k) for k in ("success", "status", "message")}
+    )
+    plain = json.loads(
+        json.dumps(said | more, default=lambda v: v.tolist()), parse_constant=lambda _: None
+    )
+    print(json.dumps(plain))
+    return 0 if plain["success"] else 1
+
+
+def _one(path: Path) -> BezierModel:
+    if not isinstance(model := load_model(path), BezierModel):
+        raise ValueError(f"{path} holds a committee, and this command needs one model")
+    return model
+
+
+def _require_not_read(written: Path, *read: Path | None) -> None:
+    if written.exists() and any(each is not None and written.samefile(each) for each in read):
+        raise ValueError(
+            f"--save would overwrite {written}, which is an input; choose another name"
+        )
+
+
+def _problem(options: Namespace, degree: int) -> tuple[BezierSpace, Samples, dict[str, Any]]:
+    files = options.params, options.values, options.weights
+    rows, values, weights = (each and read_numbers(each, options.header)[1] for each in files)
+    solver = {"dense": DenseLeastSquares(), "sparse": SparseLeastSquares(), None: None}
+    settings: dict[str, Any] = {
+        "penalty": QuadraticPenalty(options.ridge, options.smoothness),
+        "solver": solver[options.solver],
+    }
+    if "folds" in options:
+        settings["cv"] = model_selection.KFold(options.folds, seed=options.seed)
+    samples = Samples(rows, values, weights=None if weights is None else weights.ravel())
+    return (
+        BezierSpace.simploid(options.dimensions or [rows.shape[1] - 1], degree),
+        samples,
+        settings,
+    )
+
+
+def fit(options: Namespace) -> int:
+    space, samples, settings = _problem(options, options.degree)
+    _require_not_read(options.save, options.params, options.values, options.weights)
+    result = fitting.fit(space, samples, **settings)
+    save_model(options.save, result.model)
+    return _say(
+        result, model_saved=True, metrics=result.metrics, diagnostics=asdict(result.diagnostics)
+    )
+
+
+def cross_validate(options: Namespace) -> int:
+    space, samples, settings = _problem(options, options.degree)
+    found = model_selection.cross_validate(space, samples, **settings)
+    folds = [
+        {
+            "train": f.train_indices,
+            "test": f.test_indices,
+            "metrics": f.metrics,
+            "status": f.result.status,
+        }
+        for f in found.folds
+    ]
+    return _say(
+        None, success=found.success, message=found.message, metrics=found.metrics, folds=folds
+    )
+
+
+def select_degree(options: Namespace) -> int:
+    space, samples, settings = _problem(options, options.degrees[0])
+    found = model_selection.select_degree(space, samples, options.degrees, **settings)
+    candidates = [
+        {
+            "degree": each.degree,
+            "success": each.validation.success,
+            "metrics": each.validation.metrics,
+        }
+        for each in found.candidates
+    ]
+    best = found.best_degree if found.success else None
+    return _say(None, success=found.success, best_degree=best, candidates=candidates)
+
+
+def predict(options: Namespace) -> int:
+    rows = read_numbers(options.params, options.header)[1]
+    cells = options.cell_ids and read_numbers(options.cell_ids, options.header)[1].ravel()
+    _require_not_read(options.save, options.params, options.model, options.cell_ids)
+    if (model := load_model(options.model)).space.n_given > 1 and cells is None:
+        raise ValueError(f"{options.model} has several cells; give each row's with --cell-ids")
+    values = to_numpy(model(Points(rows, cells)))
+    with replacing(options.save) as file:
+        np.savetxt(file, values, delimiter=",")
+    return _say(None, success=True, n_predictions=len(values))
+
+
+def minimize(options: Namespace) -> int:
+    module, _, name = options.objective.partition(":")
+    sys.path.append(str(Path.cwd()))
+    try:
+        objective = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"--objective must be module:function, but {error}") from error
+    limit = {} if options.max_iter is None else {"max_iter": options.max_iter}
+    method: Any = optimization.LBFGS(**limit)
+    if options.step_size is not None:
+        method = optimization.PreconditionedSGD(step_size=options.step_size, **limit)
+    loss, draws = (
+        optimization.linear_scalarization(objective),
+        {"n_samples": options.n_samples, "seed": options.seed},
+    )
+    result = optimization.minimize(_one(options.init), loss, method=method, **draws)
+    save_model(options.save, result.model)
+    return _say(result, objective=result.objective)
+
+
+def fit_front(options: Namespace) -> int:
+    from bsfnum.point_cloud import fit_point_cloud
+
+    names, values = read_numbers(options.values, options.header, options.columns)
+    _require_not_read(options.save, options.values)
+    maximize = options.maximize and [_column(each, names) for each in options.maximize]
+    result = fit_point_cloud(
+        values, degree=options.degree, maximize=[] if options.minimize else maximize
+    )
+    model = result.model
+    if options.plot is not None:
+        _plot(options.plot, model, names, values[result.kept.numpy()])
+    save_model(options.save, model)
+    return _say(
+        result,
+        objectives=names,
+        maximized=[names[k] for k in result.maximize],
+        dimension=model.space.width - 1,
+        degree=model.space.degree,
+        mean_distance=result.distances[result.kept].mean(),
+    )
+
+
+def _plot(path: Path, model: BezierModel, names: list[str], values: Any) -> None:
+    import matplotlib
+
+    matplotlib.use("Agg")
+    from bsfnum.plotting import plot_pareto_front
+
+    figure: Any = plot_pareto_front(model, values, labels=names[:3], show_controls=False).figure
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:] or "png", dpi=150)
+
+
+def _column(text: str, names: list[str]) -> int:
+    if text not in names:
+        raise ValueError(f"there is no objective {text!r}; they are {names}")
+    return names.index(text)
+
+
+def optimum(options: Namespace) -> int:
+    from bsfnum.fronts import wishes
+
+    model, limits = _one(options.model), {}
+    for text in options.limit:
+        try:
+            output, span = text.split("=")
+            low, high = (float(end) if end else None for end in span.split(":"))
+            limits[int(output)] = low, high
+        except ValueError:
+            raise ValueError(f"--limit {text} must be OUTPUT=LOW:HIGH, as in 1=:0.5") from None
+    if options.wish is not None:
+        found = wishes.project(model, options.wish, limits)
+    elif options.maximize is None:
+        found = wishes.find_minimum(model, options.minimize, limits)
+    elif 0 <= options.maximize < model.n_outputs:
+        found = wishes.find_minimum(model, -np.eye(model.n_outputs)[options.maximize], limits)
+    else:
+        raise ValueError(f"--maximize must be an output from 0 to {model.n_outputs - 1}")
+    point = found.point
+    return _say(
+        found, parameters=point.parameters[0], cell_id=point.cell_ids[0], values=found.values
+    )
