@@ -71,9 +71,7 @@ def speed(peer):
         rows = np.abs((rng := np.random.default_rng(0)).normal(size=(count, objectives)))
         rows = rows / np.linalg.norm(rows, axis=1)[:, None] + rng.normal(0, noise, rows.shape)
         result, seconds = best_time(functools.partial(bsfnum.fit_point_cloud, rows, degree=3), 0)
-        print(
-            f"{count:,} points of {objectives} objectives, noise {noise}: {seconds:.2f} s, {result.status}"
-        )
+        print(f"{count:,} x {objectives}, noise {noise}: {seconds:.2f} s, {result.status}")
     model = bsfnum.fit_point_cloud(sphere(3), degree=5).model
     for call in bsfnum.find_minimum, bsfnum.project:
         found, seconds = best_time(functools.partial(call, model, [1, 2, 3], {2: (None, 0.5)}), 0)
@@ -89,7 +87,8 @@ def speed(peer):
             library.hermite_interpolant,
             library.refinement_indicator,
         ):
-            line += f", {call.__name__} {best_time(functools.partial(call, mesh, np.sin(x)), 0)[1]:.3f} s"
+            seconds = best_time(functools.partial(call, mesh, np.sin(x)), 0)[1]
+            line += f", {call.__name__} {seconds:.3f} s"
         print(line, flush=True)
         start = library.BezierModel(
             library.BezierSpace.simplex(2, degree=3), torch.zeros(10, 3).double()
@@ -103,9 +102,7 @@ def speed(peer):
                 library.minimize, start, loss, points=library.Points(points), **method
             )
             found, seconds = best_time(call, 1)
-            print(
-                f"{library.__name__}, minimize, {name}: {found.objective:.9f} in {1000 * seconds:.1f} ms"
-            )
+            print(f"  minimize, {name}: {found.objective:.9f} in {1000 * seconds:.1f} ms")
 
 
 def main():

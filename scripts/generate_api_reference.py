@@ -19,9 +19,10 @@ PUBLIC = {
         Design .from_table .sample Mixture .sample .size .limits Range Choice Limit
         fit_smooth SmoothFitResult
         SmoothPosterior .mean .std .interval .model .sample_models .noise_std
-        fit FitResult .require_success QuadraticPenalty FixedControls elevate_degree reduce_degree
+        fit FitResult .require_success QuadraticPenalty FixedControls .from_cells
+        elevate_degree reduce_degree
         BezierSpace .simplex .simploid .glued .with_degree .control_index .adjacency .cell_id
-        .vertices .place .validate BezierModel
+        .vertices .place .validate .basis BezierModel
         Points .from_amounts .from_cells .concatenate .take .to Samples .from_cells .take Selection
         Ensemble .from_models .from_stochastic .from_posterior .members .predict_proba .resample
         ConvergenceError ConvergenceWarning""",
@@ -30,14 +31,21 @@ PUBLIC = {
         committee_indices farthest_points farthest_indices query_pool""",
     "bsfnum.labelling": """Labelling .ask .tell .skip .predict .run .estimate .learning_curve .load
         .stored_labels Estimate""",
+    "bsfnum.point_cloud": "fit_point_cloud fit_skeleton",
+    "bsfnum.fronts.wishes": "find_minimum project",
+    "bsfnum.optimization": "minimize linear_scalarization LBFGS PreconditionedSGD",
+    "bsfnum.splitting": "subdivide EdgeSplit LongestEdge ResidualSplit",
+    "bsfnum.interpolation": """SimplicialMesh .locate .volumes .neighbors hermite_interpolant
+        estimate_gradients refinement_indicator""",
+    "bsfnum.model_selection.elastic_net_grid": "elastic_net_grid",
     "bsfnum.sampling": "sample grid",
     "bsfnum.model_selection": "cross_validate select_degree KFold LeaveOneOut",
     "bsfnum.preprocessing": "StdScaler MinMaxScaler QuantileScaler",
     "bsfnum.solvers": "DenseLeastSquares SparseLeastSquares",
     "bsfnum.geometry": "to_cartesian locate",
-    "bsfnum.io": "save_model load_model",
-    "bsfnum.plotting": """plot_curve plot_ternary plot_pareto_front plot_reliability
-        plot_regression_band""",
+    "bsfnum.io": "save_model load_model export_control_points",
+    "bsfnum.plotting": """plot_curve plot_ternary plot_pareto_front plot_model
+        plot_reliability plot_regression_band""",
     "bsfnum.sklearn": "BezierRegressor",
     "bsfnum.layers": "BayesianLinear BayesianConv1d BayesianConv2d",
     "bsfnum.losses": "VariationalLoss GaussianLikelihood",

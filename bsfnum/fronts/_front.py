@@ -12,7 +12,7 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.fronts import _search
 from bsfnum.fronts._screening import SAMPLE, Units, evident_signs, screen, signs_of
-from bsfnum.fronts._surface import Cloud, Effort, Fit, Surface, fit, flat, surface_of
+from bsfnum.fronts._surface import Cloud, Effort, Fit, Surface, fit, flat, surface_of, trimmed
 from bsfnum.fronts.results import PointCloudFitResult
 
 Verdict = tuple[str, str]  # a status and its message
@@ -94,7 +94,7 @@ class Front:
         surface, found = start
         for cloud in [self.cloud] + [Cloud(self.scaled)] * (len(self.scaled) > SAMPLE):
             found = fit(surface, cloud, found.controls, self.effort, found.noise, fixed)
-        return found
+        return trimmed(surface, found) if fixed is None or not len(fixed) else found
 
     def solve(
         self, dimension: int, degree: int | None, starts: Sequence[Floats] = ()

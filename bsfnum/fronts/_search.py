@@ -66,7 +66,7 @@ def best_degree(cloud: Cloud, dimension: int, signs: Floats, effort: Effort) -> 
             starts = [flat(surface, each) for each in choices]
         else:
             nodes = design(tried[-1].surface.space, surface.nodes) @ tried[-1].fit.controls
-            starts = [np.linalg.solve(surface.triangle, surface.orthogonal.T @ nodes)]
+            starts = [surface.through(nodes)]
         found = best_start(surface, cloud, starts, effort).fit
         # Or the next degree would be credited with the iterations that this one lacked.
         longer = replace(

@@ -61,6 +61,10 @@ class Surface:
         )
         return np.asarray(np.linalg.qr(rows * degree * (degree - 1) / len(rows) ** 0.5, mode="r"))
 
+    def through(self, values: Floats) -> Floats:
+        """Give the control points that fit these values at the nodes."""
+        return np.linalg.solve(self.triangle, self.orthogonal.T @ values)
+
     def net(self, controls: Floats) -> fronts.Net:
         table = controls[self._raised].reshape(len(self._raised), -1) * self._scales
         return fronts.Net(self._lower.indices, table, self._lower.degrees[0] + 1)
@@ -190,6 +194,17 @@ def fit(
         (loss, points, squares, pulls), earlier, run = found, plain, run + 1
         losses.append(loss)
     return Fit(controls, points, squares, losses, calm == 2)
+
+
+def trimmed(surface: Surface, found: Fit) -> Fit:
+    """Cut the same surface down until each side of its simplex touches a point."""
+    least = found.points.min(axis=0)
+    if (share := 1 - least.sum()) < 0.1:  # the points do not span it
+        return found
+    controls = surface.through(
+        design(surface.space, least + share * surface.nodes) @ found.controls
+    )
+    return found._replace(controls=controls, points=(found.points - least) / share)
 
 
 def flat(surface: Surface, vertices: Floats) -> Floats:
