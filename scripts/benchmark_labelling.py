@@ -11,6 +11,7 @@ from timing import best_time, extra_memory  # isort: skip
 import argparse
 import functools
 import importlib.util
+import time
 import warnings
 from pathlib import Path
 
@@ -141,14 +142,15 @@ def speed(alone):
     x = torch.randn(200, 384)[torch.randint(200, (100_000,))] + torch.randn(100_000, 384)
     head, labels = nn.Linear(384, 10), dict.fromkeys(range(START), 0)
     functions = lambda v: head(torch.as_tensor(v).float()).softmax(dim=1).numpy(), lambda v: v
-    for ours, theirs in ("badge", "BADGE"), ("typiclust", "TypiClust"), ("coverage", "CoreSet"):
+    for ours, theirs in ("typiclust", "TypiClust"), ("coverage", "CoreSet"), ("badge", "BADGE"):
         call = functools.partial(query_pool, Ensemble([head]), x, 100, ours, **options)
         line = f"{ours}, 100 of 100,000 rows of 384 features: {best_time(call, 0)[1]:.2f} s"
         if not alone:
             from labelling_rivals import picks
 
-            call = functools.partial(picks, theirs, *functions, x.numpy(), labels, 100, 0)
-            line += f"; scikit-activeml {best_time(call, 0)[1]:.2f} s"
+            start = time.perf_counter()  # once, since it takes long
+            picks(theirs, *functions, x.numpy(), labels, 100, 0)
+            line += f"; scikit-activeml {time.perf_counter() - start:.1f} s"
         print(line, flush=True)
 
 

@@ -21,6 +21,10 @@ from bsfnum.methods._method import Method
 _FOLDS = 5
 
 
+class TooFewLabels(RuntimeError):
+    """No unbiased estimate can be made yet."""
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A figure and its interval. For several outputs of a regression, each is an array.

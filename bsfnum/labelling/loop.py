@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from bsfnum._inputs import as_count, as_integers, as_level, local_generator, next_seed, require_type
 from bsfnum._storage import PathLike
@@ -21,9 +20,9 @@ from bsfnum.core.columns import column_names, in_order
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.loading import Pool
 from bsfnum.core.running import own_randomness
-from bsfnum.labelling import estimate, targets
+from bsfnum.labelling import estimate, rounds, targets
 from bsfnum.labelling.checks import Checks
-from bsfnum.labelling.estimate import Estimate
+from bsfnum.labelling.estimate import Estimate, TooFewLabels
 from bsfnum.labelling.learner import Learner
 from bsfnum.labelling.record import Record, fingerprint
 from bsfnum.methods._classes import as_classes, numbered
@@ -31,7 +30,6 @@ from bsfnum.methods._classes import as_classes, numbered
 if TYPE_CHECKING:
     import pandas as pd
 
-_GROWTH = 1.2  # of the labels, between two estimates in `run`
 _FEWEST_LABELS, _FEWEST_CHECKS = 5, 2  # for an estimate
 
 
@@ -274,29 +272,27 @@ class Labelling:
         """
         return self._judge(len(self._record.labels), level)
 
-    def _known_checks(self) -> list[int]:
-        with own_randomness(self._seed):
-            return self._checks.known()
-
     def _judge(self, count: int, level: float, x: InputsLike = None, y: Any = None) -> Estimate:
         """Judge a fit to the first labels, on test rows or else on the checks."""
         labels, level, learner = self._record.labels, as_level(level), self._learner
         if count < _FEWEST_LABELS:
-            raise RuntimeError(f"an estimate needs {_FEWEST_LABELS} labels, and there are {count}")
+            raise TooFewLabels(f"an estimate needs {_FEWEST_LABELS} labels, and there are {count}")
         values = self._targets.tensor(labels)
         first = _tensor([*labels][:count]), values[:count]
+        with own_randomness(self._seed):
+            known = self._checks.known() if x is None else []
         if x is not None:
             y = y if self.classes_ is None else numbered(y, self.classes_, "y")
             found = estimate.losses(learner.whole(learner.fitted(*first)), self._targets, x, y)
-        elif len(checks := self._known_checks()) >= _FEWEST_CHECKS:
+        elif len(known) >= _FEWEST_CHECKS:
             places = {row: place for place, row in enumerate(labels)}
-            truth = values[[places[row] for row in checks]]
+            truth = values[[places[row] for row in known]]
             groups = _tensor(self._checks.holders()[:count])
             found = estimate.cross_validated(
-                learner, self._targets, *first, groups, _tensor(checks), truth
+                learner, self._targets, *first, groups, _tensor(known), truth
             )
         else:
-            raise RuntimeError(
+            raise TooFewLabels(
                 "too few labelled rows are known to be a random sample, and the others would give "
                 "a biased estimate; label some from ask(20, check=True)"
             )
@@ -350,42 +346,14 @@ class Labelling:
         size = None if batch_size is None else as_count(batch_size, "batch_size")
         if target is not None and self._task == "classification" and not 0 < target < 1:
             raise ValueError(f"target must be an accuracy between 0 and 1, not {target!r}")
-        reason = self._loop(oracle, budget, size, target, progress)
+
+        def label(rows: Tensor) -> None:
+            self._enter(rows.tolist(), oracle(rows.as_subclass(Rows)))
+
+        reason = rounds.run(self, label, budget, size, target, progress)
         if self._record.labels:
             self._fitted()
         return reason
-
-    def _loop(
-        self,
-        oracle: Callable[[Tensor], Any],
-        budget: int,
-        size: int | None,
-        target: Any,
-        progress: bool,
-    ) -> str:
-        record, due, hopeful = self._record, float(_FEWEST_LABELS), False
-        with tqdm(
-            total=budget, unit="label", leave=False, disable=None if progress else True
-        ) as bar:
-            while (spent := len(record.labels) + len(record.skipped)) < budget:
-                bar.update(spent - bar.n)
-                ready = target is not None and len(record.labels) >= due
-                if ready and len(self._known_checks()) >= _FEWEST_CHECKS:
-                    if (found := self.estimate()).reaches(target):
-                        return "target"
-                    due, hopeful = _GROWTH * found.labels, found.reaches(target, surely=False)
-                elif ready:
-                    hopeful = True
-                n = min(budget - spent, size or max(10, len(record.labels) // 10))
-                if not record.pending:
-                    half = (n + spent % 2) // 2 * hopeful
-                    for count, check in (half, True), (n - half, False):
-                        if count:
-                            self.ask(count, check=check)
-                if not (rows := [*record.pending][:n]):
-                    return "exhausted"
-                self._enter(rows, oracle(_tensor(rows).as_subclass(Rows)))
-        return "budget"
 
     def _enter(self, rows: list[int], answer: Any) -> None:
         """Keep every usable label of an oracle's answer, since each was paid for."""
