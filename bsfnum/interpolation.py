@@ -17,6 +17,7 @@ from bsfnum._inputs import (
     as_integers,
     as_rows,
     require_finite,
+    require_memory,
     require_type,
     to_numpy,
 )
@@ -54,8 +55,29 @@ class SimplicialMesh:
         edges = self._edges()
         extent = edges.abs().amax(dim=1, keepdim=True).clamp(min=1e-300)  # axes may differ in units
         for row in (torch.linalg.det(edges / extent).abs() < 1e-13).nonzero()[:1, 0]:
-            raise ValueError(f"simplices row {row} is flat; drop it")
+            raise ValueError(
+                f"simplices row {row} is flat, and without it faces may not meet; "
+                "for gridded vertices, use SimplicialMesh.grid"
+            )
         self.space = BezierSpace(*glue_complex(self.simplices.numpy(), 3))
+
+    @classmethod
+    def grid(cls, *axes: Any) -> "SimplicialMesh":
+        """Triangulate the grid of these increasing coordinates, with the last changing fastest."""
+        lines = [to_numpy(as_floats(axis, "each axis")) for axis in axes]
+        if not lines or any(a.ndim != 1 or len(a) < 2 or (np.diff(a) <= 0).any() for a in lines):
+            raise ValueError("each axis must list two or more increasing coordinates")
+        sizes = [*map(len, lines)]
+        require_memory(
+            math.prod(sizes) * math.factorial(len(sizes) + 1), "this grid", "use fewer points"
+        )
+        numbers = np.arange(math.prod(sizes)).reshape(sizes)
+        # Each simplex walks from a box's lowest corner along the axes in one order (Kuhn 1960).
+        steps = [math.prod(sizes[k + 1 :]) for k in range(len(sizes))]
+        walks = [np.cumsum([0, *order]) for order in itertools.permutations(steps)]
+        simplices = numbers[(slice(-1),) * len(sizes)].reshape(-1, 1, 1) + np.array(walks)
+        vertices = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, len(sizes))
+        return cls(vertices, simplices.reshape(-1, len(sizes) + 1))
 
     def _edges(self) -> Tensor:
         return self.vertices[self.simplices[:, 1:]] - self.vertices[self.simplices[:, :1]]

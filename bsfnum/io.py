@@ -17,6 +17,7 @@ from bsfnum.bezier.space import BezierSpace
 from bsfnum.core.ensemble import Ensemble
 
 FORMAT_VERSION = 1
+_NAMES = "input_names", "output_names"
 
 
 def save_model(path: PathLike, model: BezierModel | Ensemble) -> None:
@@ -33,6 +34,7 @@ def save_model(path: PathLike, model: BezierModel | Ensemble) -> None:
         "members": len(members),
         **model.space.description(),
     }
+    header |= {key: names for key in _NAMES if (names := getattr(members[0], key))}
     archive: dict[str, Any] = {"bsfnum.json": header}
     for number, member in enumerate(members):
         coefficients = as_floats(member.coefficients, "coefficients")
@@ -59,6 +61,8 @@ def load_model(path: PathLike) -> BezierModel | Ensemble:
         space = BezierSpace.from_description(header)
         names = (f"coefficients/{number}.npy" for number in range(header["members"]))
         models = [BezierModel(space, archive[name]) for name in names]
+        for model in models:
+            vars(model).update({key: tuple(header[key]) for key in _NAMES if key in header})
         if header["kind"] == "ensemble":
             return Ensemble(models)
         if header["kind"] != "model" or len(models) != 1:

@@ -88,7 +88,7 @@ _MESSAGES = {
     "stopped": "the callback stopped it",
     "iteration_limit": "max_iter was reached before the gradient vanished",
     "stalled": "no step lowers the loss, though its gradient is not small; is it smooth?",
-    "diverged": "the loss or its gradient is not finite; lower step_size, or start elsewhere",
+    "diverged": "the loss or its gradient is not finite; start elsewhere, or lower any step_size",
 }
 
 

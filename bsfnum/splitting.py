@@ -159,16 +159,16 @@ def _by_residuals(model: BezierModel, cell: int, shape: Shape, policy: ResidualS
 def subdivide(
     model: BezierModel,
     *,
-    cell: Any = 0,
+    cell: Any = None,
     policy: EdgeSplit | LongestEdge | ResidualSplit | None = None,
 ) -> SubdivisionResult:
-    """Split one cell exactly, by default at the middle of its longest edge.
+    """Split one cell exactly: by default the first main one, at the middle of its longest edge.
 
     The parts keep the model's dtype and device. Neighbouring cells are not split.
     """
     require_type(model, BezierModel, "model")
     space, policy = model.space, LongestEdge() if policy is None else policy
-    cell = space.cell_id(cell)
+    cell = space.cell_id(space.main_cells[0] if cell is None else cell)
     shape = space.shapes[space.cell_shapes[cell]]
     if not any(shape.dimensions):
         raise ValueError(f"cell {cell} is a point, which has no edge to split")

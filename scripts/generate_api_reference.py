@@ -35,8 +35,8 @@ PUBLIC = {
     "bsfnum.fronts.wishes": "find_minimum project",
     "bsfnum.optimization": "minimize linear_scalarization LBFGS PreconditionedSGD",
     "bsfnum.splitting": "subdivide EdgeSplit LongestEdge ResidualSplit",
-    "bsfnum.interpolation": """SimplicialMesh .locate .volumes .neighbors hermite_interpolant
-        estimate_gradients refinement_indicator""",
+    "bsfnum.interpolation": """SimplicialMesh .grid .locate .volumes .neighbors
+        hermite_interpolant estimate_gradients refinement_indicator""",
     "bsfnum.model_selection.elastic_net_grid": "elastic_net_grid",
     "bsfnum.sampling": "sample grid",
     "bsfnum.model_selection": "cross_validate select_degree KFold LeaveOneOut",

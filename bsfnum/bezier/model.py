@@ -18,7 +18,13 @@ class BezierModel(nn.Module):
     Args:
         space: The domain and degree.
         coefficients: (space.n_controls, outputs) control points, copied. 1-D is one output.
+
+    Attributes:
+        input_names, output_names: The columns that it was fitted to, if they are known.
     """
+
+    input_names: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
 
     def __init__(self, space: BezierSpace, coefficients: Any) -> None:
         super().__init__()

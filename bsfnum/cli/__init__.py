@@ -48,7 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 _SPELLINGS = {
     'changed="correct"': "--changed correct",
     'changed="replicate"': "--changed replicate",
-    "as in maximize=[0], or pass maximize=[] for none": "with --maximize, or pass --minimize",
+    "in maximize=[...], which may be empty": "with --maximize, or pass --minimize",
+    "through Points.from_amounts": "only once each row is divided by its sum, with all its digits",
     "the directions in maximize=": "--maximize",
     "decimal= (--decimal)": "--decimal",
     ", as Points.from_amounts does to 1": "",

@@ -67,10 +67,10 @@ def add_commands(commands: Any) -> None:
     own.add_argument("--degree", type=int, help="by default it is chosen")
     own.add_argument("--plot", type=Path, help="a picture to write, of the first three objectives")
 
-    own = command("optimum", "find a model's best point; outputs count from 0", model)
+    own = command("optimum", "find a model's best point; name outputs, or count them from 0", model)
     wish = own.add_mutually_exclusive_group(required=True)
     for flag in "--minimize", "--maximize":
-        wish.add_argument(flag, type=int, metavar="OUTPUT")
+        wish.add_argument(flag, metavar="OUTPUT")
     wish.add_argument(
         "--wish", type=float, nargs="+", help="a value for each output, or nan for any"
     )

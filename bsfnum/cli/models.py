@@ -22,6 +22,7 @@ from bsfnum.cli.numbers import read_numbers
 from bsfnum.io import load_model, save_model
 from bsfnum.points import Points, Samples
 from bsfnum.solvers import DenseLeastSquares, SparseLeastSquares
+from bsfnum.spreadsheets.grids import WORKBOOKS
 
 
 def _say(result: Outcome | None, **more: Any) -> int:
@@ -49,9 +50,16 @@ def _require_not_read(written: Path, *read: Path | None) -> None:
         )
 
 
+def _given(names: list[str]) -> tuple[str, ...]:
+    """Give the names that a file had, and none for columns that are only numbered."""
+    return () if names[0] == "0" else tuple(names)
+
+
 def _problem(options: Namespace, degree: int) -> tuple[BezierSpace, Samples, dict[str, Any]]:
-    files = options.params, options.values, options.weights
-    rows, values, weights = (each and read_numbers(each, options.header)[1] for each in files)
+    rows = read_numbers(options.params, options.header, weights=True)[1]
+    values, weights = (
+        each and read_numbers(each, options.header)[1] for each in (options.values, options.weights)
+    )
     solver = {"dense": DenseLeastSquares(), "sparse": SparseLeastSquares(), None: None}
     settings: dict[str, Any] = {
         "penalty": QuadraticPenalty(options.ridge, options.smoothness),
@@ -71,6 +79,8 @@ def fit(options: Namespace) -> int:
     space, samples, settings = _problem(options, options.degree)
     _require_not_read(options.save, options.params, options.values, options.weights)
     result = fitting.fit(space, samples, **settings)
+    result.model.input_names = _given(read_numbers(options.params, options.header, weights=True)[0])
+    result.model.output_names = _given(read_numbers(options.values, options.header)[0])
     save_model(options.save, result.model)
     return _say(
         result, model_saved=True, metrics=result.metrics, diagnostics=asdict(result.diagnostics)
@@ -110,11 +120,15 @@ def select_degree(options: Namespace) -> int:
 
 
 def predict(options: Namespace) -> int:
-    rows = read_numbers(options.params, options.header)[1]
+    if options.save.suffix.lower() in WORKBOOKS:
+        raise ValueError("predictions are written as CSV; give --save that suffix")
+    names, rows = read_numbers(options.params, options.header, weights=True)
     cells = options.cell_ids and read_numbers(options.cell_ids, options.header)[1].ravel()
     _require_not_read(options.save, options.params, options.model, options.cell_ids)
     if (model := load_model(options.model)).space.n_given > 1 and cells is None:
         raise ValueError(f"{options.model} has several cells; give each row's with --cell-ids")
+    if _given(names) and (fitted := getattr(model, "input_names", ())):
+        rows = read_numbers(options.params, options.header, fitted)[1]
     values = to_numpy(model(Points(rows, cells)))
     with replacing(options.save) as file:
         np.savetxt(file, values, delimiter=",")
@@ -151,8 +165,9 @@ def fit_front(options: Namespace) -> int:
         values, degree=options.degree, maximize=[] if options.minimize else maximize
     )
     model = result.model
+    model.output_names = _given(names)
     if options.plot is not None:
-        _plot(options.plot, model, names, values[result.kept.numpy()])
+        _plot(options.plot, model, values[result.kept.numpy()])
     save_model(options.save, model)
     return _say(
         result,
@@ -164,13 +179,13 @@ def fit_front(options: Namespace) -> int:
     )
 
 
-def _plot(path: Path, model: BezierModel, names: list[str], values: Any) -> None:
+def _plot(path: Path, model: BezierModel, values: Any) -> None:
     import matplotlib
 
     matplotlib.use("Agg")
     from bsfnum.plotting import plot_pareto_front
 
-    figure: Any = plot_pareto_front(model, values, labels=names[:3], show_controls=False).figure
+    figure: Any = plot_pareto_front(model, values, show_controls=False).figure
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix[1:] or "png", dpi=150)
 
@@ -184,22 +199,26 @@ def _column(text: str, names: list[str]) -> int:
 def optimum(options: Namespace) -> int:
     from bsfnum.fronts import wishes
 
-    model, limits = _one(options.model), {}
+    def output(text: str) -> int | str:
+        return int(text) if text.isdecimal() else text
+
+    model, limits = _one(options.model), dict[int | str, tuple[float, float]]()
     for text in options.limit:
         try:
-            output, span = text.split("=")
-            low, high = (float(end) if end else None for end in span.split(":"))
-            limits[int(output)] = low, high
+            key, span = text.rsplit("=", 1)
+            low, high = map(
+                float,
+                (end or usual for end, usual in zip(span.split(":"), ("-inf", "inf"), strict=True)),
+            )
         except ValueError:
             raise ValueError(f"--limit {text} must be OUTPUT=LOW:HIGH, as in 1=:0.5") from None
+        earlier = limits.get(output(key), (low, high))
+        limits[output(key)] = max(low, earlier[0]), min(high, earlier[1])
     if options.wish is not None:
         found = wishes.project(model, options.wish, limits)
-    elif options.maximize is None:
-        found = wishes.find_minimum(model, options.minimize, limits)
-    elif 0 <= options.maximize < model.n_outputs:
-        found = wishes.find_minimum(model, -np.eye(model.n_outputs)[options.maximize], limits)
     else:
-        raise ValueError(f"--maximize must be an output from 0 to {model.n_outputs - 1}")
+        weight = {output(options.minimize or options.maximize): 1 if options.minimize else -1}
+        found = wishes.find_minimum(model, weight, limits)
     point = found.point
     return _say(
         found, parameters=point.parameters[0], cell_id=point.cell_ids[0], values=found.values

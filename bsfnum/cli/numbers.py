@@ -1,5 +1,6 @@
 """Read a file of numbers, whose columns need no names."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,12 +22,12 @@ def _is_number(text: str) -> bool:
 
 
 def read_numbers(
-    path: Path, header: int, columns: Sequence[str] | None = None
+    path: Path, header: int, columns: Sequence[str] | None = None, *, weights: bool = False
 ) -> tuple[list[str], Floats]:
     """Give the columns' names, or else their numbers, and (rows, columns) values.
 
     After `header` lines, bare numbers are split at commas or else at spaces. A file that begins
-    with names is read as a campaign's sheets are.
+    with names is read as a campaign's sheets are. With `weights`, a first line of 0,1 is a row.
     """
     require_size(path)
     if path.suffix.lower() not in WORKBOOKS:
@@ -34,7 +35,13 @@ def read_numbers(
         lines = [line for line in lines if line.strip(", \t") and not line.startswith("#")]
         if not lines:
             raise ValueError(f"{path.name} has no rows")
-        if any(map(_is_number, lines[0].replace(",", " ").replace(";", " ").split()[:1])):
+        if _is_number(re.split(r"[,;\s]", lines[0].strip())[0]):
+            numbering = ",".join(map(str, range(lines[0].count(",") + 1)))
+            if not weights and lines[0] == numbering != "0" and "." in lines[-1]:
+                raise ValueError(
+                    f"{path.name} begins with {numbering}, which may be a header or a row; pass "
+                    "--header 1, or write those numbers with decimal points"
+                )
             values = _bare(path, lines)
             names = [*map(str, range(values.shape[1]))]
             if unknown := [each for each in columns or () if each not in names]:

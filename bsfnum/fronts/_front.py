@@ -10,6 +10,7 @@ from bsfnum._inputs import as_count, as_positive, as_rows, require_finite, requi
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.core.columns import column_names
 from bsfnum.fronts import _search
 from bsfnum.fronts._screening import SAMPLE, Units, evident_signs, screen, signs_of
 from bsfnum.fronts._surface import Cloud, Effort, Fit, Surface, fit, flat, surface_of, trimmed
@@ -58,7 +59,7 @@ class Front:
         self, values: Any, space: BezierSpace | None, maximize: Any, keep: bool, effort: Effort
     ) -> None:
         self.values, self.effort = read(values), effort
-        outputs = self.values.shape[1]
+        outputs, self.names = self.values.shape[1], next(iter(column_names(values)), [])
         if space is None and not 2 <= outputs <= _MOST_OBJECTIVES:
             raise ValueError(
                 f"values has {outputs} columns; give 2 to {_MOST_OBJECTIVES} objectives"
@@ -70,7 +71,7 @@ class Front:
         distinct, self.signs = self.values[order[fresh]][shuffle], np.ones(outputs)
         kept = np.ones(len(distinct), bool)
         if maximize is not None:
-            self.signs = signs_of(maximize, [*getattr(values, "columns", ())], outputs)
+            self.signs = signs_of(maximize, self.names, outputs)
         if not keep and (maximize is not None or outputs == self.dimension + 1):
             self.signs = evident_signs(distinct) if maximize is None else self.signs
             kept = screen(distinct, self.signs, self.dimension, effort)
@@ -136,7 +137,7 @@ class Front:
             )
         if (pieces := _search.pieces(self.cloud)) > 1:
             return "disconnected", (
-                f"the points fall into {pieces} separate pieces, and one simplex also spans the "
+                f"the points fall into {pieces} or more pieces, and one simplex also spans the "
                 "gaps; fit each piece alone, or add points if the gaps are only unsampled"
             )
         if not found.converged:
@@ -153,8 +154,10 @@ class Front:
     ) -> PointCloudFitResult:
         """`controls` and `values` are in the user's units."""
         points, squares = surface.project(found.controls, self.units.scaled(values))
+        model = BezierModel(surface.space, controls)
+        model.output_names = tuple(self.names)
         return PointCloudFitResult(
-            BezierModel(surface.space, controls),
+            model,
             torch.from_numpy(points),
             torch.from_numpy(np.sqrt(squares)),
             torch.from_numpy(self.kept if values is self.values else np.ones(len(values), bool)),

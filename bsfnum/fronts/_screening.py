@@ -78,8 +78,8 @@ def evident_signs(values: Floats) -> Floats:
         return np.array(best)
     if survivors(best) >= 3 * usual and len(set(best)) > 1:
         raise ValueError(
-            f"only {usual} of {len(some)} points are nondominated if all objectives are minimised; "
-            "list those to maximise, as in maximize=[0], or pass maximize=[] for none"
+            f"only {usual / len(some):.0%} of the points are nondominated if all objectives are "
+            "minimised; list those to maximise in maximize=[...], which may be empty"
         )
     return np.ones(count)
 

@@ -59,7 +59,10 @@ def best_degree(cloud: Cloud, dimension: int, signs: Floats, effort: Effort) -> 
     tried, scores = list[Start](), list[float]()
     for degree in range(1, _MOST_DEGREE + 1):
         size = count_lattice([dimension], [degree])
-        if tried and (size > min(count / 2, _MOST_CONTROLS) or np.argmin(scores) < len(scores) - 2):
+        if tried and (
+            size > min(count / (1 if degree == 2 else 2), _MOST_CONTROLS)
+            or np.argmin(scores) < len(scores) - 2
+        ):
             break
         surface = surface_of(dimension, degree)
         if degree <= 2:  # a flat fit to a curved front is a poor start

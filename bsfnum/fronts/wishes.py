@@ -19,7 +19,7 @@ from bsfnum.fronts._bounding import SLACK, Candidate, Goal, branch_and_bound
 from bsfnum.points import Points
 from bsfnum.sampling import sample
 
-Limits = Mapping[int, tuple[float | None, float | None]]
+Limits = Mapping[Any, tuple[float | None, float | None]]
 
 _SAMPLES, _STARTS, _STEP = 1024, 8, 1e-6
 _MESSAGES = {
@@ -79,11 +79,19 @@ class _Search:
         )
 
     def output(self, number: Any, name: str) -> int:
+        if isinstance(number, str):
+            if number not in (names := self.model.output_names):
+                known = f"are {names}" if names else "have only numbers, from 0"
+                raise ValueError(f"{name} is {number!r}, but the model's outputs {known}")
+            return names.index(number)
         if as_count(number, name, minimum=0) >= len(self.span):
             raise ValueError(f"{name} is {number}, but the model has {len(self.span)} output(s)")
         return int(number)
 
-    def vector(self, data: Any, name: str) -> Floats:
+    def vector(self, data: Any, name: str, missing: float = np.nan) -> Floats:
+        if hasattr(data, "items"):  # a mapping, or a Series
+            given = {self.output(key, f"a key of {name}"): value for key, value in data.items()}
+            data = [given.get(k, missing) for k in range(len(self.span))]
         values = to_numpy(as_floats(data, name).double()).reshape(-1)
         if values.shape != self.span.shape or np.isinf(values).any():
             raise ValueError(f"{name} must have a number for each of {len(self.span)} output(s)")
@@ -99,6 +107,8 @@ class _Search:
                 or any(each is not None and np.isnan(each) for each in pair)
             ):
                 raise ValueError(f"limits[{key}] must be (low, high), with None for no limit")
+            if pair[0] is not None and pair[1] is not None and pair[0] > pair[1]:
+                raise ValueError(f"the limits on output {key} are {pair}, with the low end higher")
             for sign, end in zip((-1, 1), pair, strict=True):
                 if end is not None and sign * end < np.inf:
                     sides.append(sign * np.eye(len(self.span))[k])
@@ -186,10 +196,10 @@ def find_minimum(
     """Find the point of the domain at which a function of the outputs is least.
 
     Args:
-        objective: An output's number, or a weight for each output: negative to maximise. For those
+        objective: An output's number or name, or a weight for each: negative to maximise. For those
             the optimum is proved by subdivision. Or any function from a (rows, outputs) tensor to
             (rows,) values, which is searched from several starts.
-        limits: Maps an output's number to (low, high), either of which may be None.
+        limits: Maps an output to (low, high), either of which may be None.
         tolerance: Of the proof, as a share of the objective's range.
     """
     search = _Search(model)
@@ -206,9 +216,9 @@ def find_minimum(
             return np.where(np.isnan(flat), np.inf, flat)
 
         return search.solve(Goal(function, None, *bounds), tolerance, float)
-    if isinstance(objective, Integral):
+    if isinstance(objective, Integral | str):
         objective = np.eye(model.n_outputs)[search.output(objective, "objective")]
-    if np.isnan(weights := search.vector(objective, "objective")).any():
+    if np.isnan(weights := search.vector(objective, "objective", 0)).any():
         raise ValueError("objective has a weight that is NaN")
     size = np.abs(weights * search.span).max() or 1.0
     slopes = weights * search.span / size

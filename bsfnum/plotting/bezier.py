@@ -151,7 +151,8 @@ def plot_pareto_front(
     committee, axes = _as_committee(model, outputs), list(outputs)
     if len(axes) not in (2, 3):
         raise ValueError(f"a front needs two or three outputs, not {len(axes)}")
-    labels = [f"output {axis}" for axis in axes] if labels is None else labels
+    names = getattr(committee.network, "output_names", ())
+    labels = [names[k] if names else f"output {k}" for k in axes] if labels is None else labels
     _require_labels(labels, len(axes))
     solid = len(axes) == 3
     if ax is not None and solid != (ax.name == "3d"):

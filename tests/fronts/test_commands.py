@@ -51,8 +51,23 @@ def test_a_front_is_fitted_drawn_and_queried(run):
     )
     assert (found["status"], found["maximized"]) == ("converged", ["gain"])
     assert Path("f.png").read_bytes().startswith(b"\x89PNG")
-    found = run("optimum --model m.bsf --maximize 1 --limit 0=:60")
+    found = run("optimum --model m.bsf --maximize gain --limit cost=:60 cost=10:")
     np.testing.assert_allclose(found["values"], [60, -0.8], atol=2e-3)
     np.savetxt("f.pf", sphere(80, 2))
     run("fit-front --values f.pf --degree 4 --save m.bsf")
     np.testing.assert_allclose(run("optimum --model m.bsf --wish 2 2")["values"], 0.707, atol=0.04)
+
+
+def test_names_in_files_are_matched_and_a_numbered_header_is_not_a_point(run):
+    t = pd.DataFrame(np.random.default_rng(0).dirichlet([1, 1, 1], 9), columns=[*"abc"])
+    for name, table in (
+        ("t", t),
+        ("y", t[["a"]]),
+        ("turned", t[[*"cba"]]),
+        ("f", pd.DataFrame(sphere(9))),
+    ):
+        table.to_csv(f"{name}.csv", index=False)
+    run("fit --params t.csv --values y.csv --degree 1 --save m.bsf")
+    run("predict --model m.bsf --params turned.csv --save p.csv")
+    np.testing.assert_allclose(np.loadtxt("p.csv"), t["a"])
+    assert "--header 1" in run("fit-front --values f.csv --save m.bsf", 1)

@@ -54,3 +54,11 @@ def test_on_a_line_it_is_the_cubic_hermite_spline():
 def test_bad_meshes(cells, message):
     with pytest.raises(ValueError, match=message):
         SimplicialMesh([[0, 0], [1, 1], [2, 2], [0, 1]], cells)
+
+
+def test_a_grid_is_filled_and_its_interpolant_is_continuous():
+    mesh, rng = SimplicialMesh.grid([0, 1, 3], [0, 2], [0, 1, 2, 5]), np.random.default_rng(0)
+    assert mesh.volumes().sum().item() == pytest.approx(30)
+    model, at = hermite_interpolant(mesh, rng.normal(size=24)), rng.random((50, 3)) * [3, 2, 0]
+    sides = (model(mesh.locate(at + np.array([0, 0, z]))).detach() for z in (1 - 1e-9, 1 + 1e-9))
+    np.testing.assert_allclose(*sides, atol=1e-6)

@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bsfnum import BezierModel, BezierSpace, find_minimum, project
+from bsfnum import BezierModel, BezierSpace, find_minimum, fit_point_cloud, project
 from bsfnum.sampling import grid
 
 SPACES = [
@@ -66,3 +67,11 @@ def test_impossible_limits_are_proved_so():
     assert (found.success, found.status) == (False, "infeasible")
     with pytest.raises(ValueError, match="has 3 output"):
         find_minimum(PLANE, 0, {3: (0, 1)})
+
+
+def test_wishes_go_by_name():
+    model = fit_point_cloud(pd.DataFrame([[1, 9], [2, 4], [8, 1]], columns=["cost", "mass"])).model
+    found = project(model, pd.Series({"mass": 4, "cost": 2}))
+    np.testing.assert_allclose(found.values, [2, 4], atol=0.05)
+    with pytest.raises(ValueError, match="only numbers"):
+        project(PLANE, pd.Series({"a": 1, "b": 0, "c": 0}))
