@@ -159,7 +159,7 @@ def main():
     parser.add_argument("measure", choices=["labels", "estimates", "speed"])
     parser.add_argument("--data", type=Path, default=Path(), help="the folder of tables")
     parser.add_argument("--pools", nargs="+")
-    parser.add_argument("--strategies", nargs="+", default=["auto", "auto, from no labels"])
+    parser.add_argument("--strategies", nargs="+", default=["auto"])
     parser.add_argument("--budgets", nargs="+", type=int, default=[40, 60, 120, 200])
     parser.add_argument("--seeds", type=int, default=8, choices=range(2, 101), metavar="2..100")
     parser.add_argument("--jobs", type=int, default=-1, help="processes; all cores by default")

@@ -261,7 +261,7 @@ def test_intervals_are_the_textbook_ones():
     )
     found = summary(torch.full((12, 1), 4.0, dtype=torch.float64), True, 0.9, 99)
     assert [found.high, found.low] == pytest.approx(
-        np.sqrt(48 / np.array(stats.chi2(12).interval(0.9)))
+        np.sqrt(4 * 4.8 / np.array(stats.chi2(4.8).interval(0.9)))
     )
 
 

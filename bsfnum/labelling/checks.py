@@ -44,7 +44,7 @@ class Checks:
         on it than on a new one.
         """
         return (
-            min(len(self.pool) // 25, max(30, self.record.checked))
+            min(len(self.pool) // 25, max(30, len(self.record.checks)))
             if self.record.header["check_share"]
             else 0
         )
@@ -72,7 +72,7 @@ class Checks:
         seen = {key for _, key in self._keyed(record.taken)}
         for _, key in self._in_order():
             if key not in seen:  # with none asked for, labels that happen to lead may be biased
-                return [*found] if record.checked else []
+                return [*found] if record.checks else []
             if key in holders:
                 found[holders[key]] = None
         return [*found]

@@ -19,6 +19,9 @@ from bsfnum.labelling.targets import Targets
 from bsfnum.methods._method import Method
 
 _FOLDS = 5
+# Squared errors' variance over their squared mean. Gaussian ones have 2, but a model errs far more in
+# some places than in others, and a few rows seldom show that. Laplace's distribution has 5.
+_LEAST_SPREAD = 5
 
 
 class TooFewLabels(RuntimeError):
@@ -96,9 +99,8 @@ def summary(found: Tensor, regression: bool, level: float, labels: int) -> Estim
     values, tails = found.numpy(), np.array([[1 - level], [1 + level]]) / 2
     count, mean = len(values), values.mean(axis=0)
     if regression:
-        # Squared Gaussian errors have a variance of twice their squared mean.
         relative = values.var(axis=0) / np.where(mean > 0, mean, 1) ** 2
-        shape = count / np.maximum(2, relative)
+        shape = count / np.maximum(_LEAST_SPREAD, relative)
         figures = np.sqrt([mean, *(mean * shape / scipy.special.gammaincinv(shape, tails))])
     else:
         ends = scipy.special.betaincinv(count * (1 - mean) + 0.5, count * mean + 0.5, tails)

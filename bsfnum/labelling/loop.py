@@ -196,7 +196,7 @@ class Labelling:
         With `check`, all are drawn at random, which narrows the interval of `estimate`.
         """
         record, n = self._record, as_count(n, "n")
-        due = int(record.header["check_share"] * (record.asked + n) + 1e-9) - record.checked
+        due = int(record.header["check_share"] * (record.asked + n) + 1e-9) - len(record.checks)
         due = n if check else min(n, max(0, due))
         with own_randomness(self._seed):
             coming = self._checks.next(due + self._checks.reserve)
@@ -219,7 +219,9 @@ class Labelling:
         committee = committee_of(self._fitted(), seed) if trained else Ensemble([blank.model])
         with own_randomness(seed), torch.no_grad():
             arguments = rows, taken, self._task, pool.step, local_generator(seed), trained
-            query = Query(committee, pool, *arguments, self._learner.source)
+            # Picks that kept away from a check would leave a hole when it is left out to be judged.
+            ignored = _tensor([*record.checks, *checks])
+            query = Query(committee, pool, *arguments, self._learner.source, ignored)
             return select(query, min(n, len(rows))).rows.tolist()
 
     def _rows(self, rows: Any) -> list[int]:

@@ -1,7 +1,7 @@
 """What has been asked, told and skipped, and the file that keeps it.
 
 The file is a journal: a header, then one entry for each call, whose `kind` is "ask", "tell" or
-"skip", with its `rows`. A tell has their `labels` and any `columns`; an ask counts its `checks`.
+"skip", with its `rows`. A tell has their `labels` and any `columns`; an ask ends in so many `checks`.
 """
 
 import hashlib
@@ -37,7 +37,7 @@ class Record:
     skipped: dict[int, None] = field(default_factory=dict)
     columns: list[list[str]] = field(default_factory=list)  # of the labels, if they had several
     asked: int = 0
-    checked: int = 0  # of those asked
+    checks: set[int] = field(default_factory=set)  # the rows that were asked at random
     journal: Journal | None = None
 
     def create(self, path: PathLike, pool: Pool) -> None:
@@ -70,7 +70,8 @@ class Record:
         rows = entry["rows"]
         target = {"ask": self.pending, "tell": self.labels, "skip": self.skipped}[entry["kind"]]
         if target is self.pending:
-            self.asked, self.checked = self.asked + len(rows), self.checked + entry["checks"]
+            self.asked += len(rows)
+            self.checks.update(rows[len(rows) - entry["checks"] :])
         self.columns = entry.get("columns", self.columns)
         for other in self.pending, self.labels, self.skipped:
             for row in rows if other is not target else ():

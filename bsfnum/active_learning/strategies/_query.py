@@ -33,6 +33,7 @@ class Query:
         taken: The other rows: labelled, pending or skipped.
         trained: False if the ensemble has learnt nothing yet.
         source: The user's own pool, if `pool` holds a frozen backbone's features of it.
+        ignored: Taken rows from which picks need keep no distance.
     """
 
     ensemble: Ensemble
@@ -44,6 +45,7 @@ class Query:
     generator: torch.Generator
     trained: bool = True
     source: Pool | None = None
+    ignored: Tensor | None = None
 
     def over(self, rows: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
         """Join a function's results for batches of rows, on the CPU."""
@@ -102,9 +104,14 @@ class Query:
 
     def taken_features(self, like: Tensor, embed: Callable[[Any], Tensor] | None = None) -> Tensor:
         """Give the features of the taken rows, but for those that were excluded for having none."""
-        if not len(self.taken):
+        rows = (
+            self.taken
+            if self.ignored is None
+            else self.taken[~torch.isin(self.taken, self.ignored)]
+        )
+        if not len(rows):
             return like[:0]
-        values = self.over(self.taken, lambda r: (embed or self.last_layer)(self.pool.read(r)))
+        values = self.over(rows, lambda r: (embed or self.last_layer)(self.pool.read(r)))
         return values[values.isfinite().all(dim=1)]
 
     def unscored(self) -> Tensor:
