@@ -12,10 +12,7 @@ from bsfnum.cli.parser import build_parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words = [*(sys.argv[1:] if arguments is None else arguments)]
-    if words[:1] == ["predict"] and any(word.partition("=")[0] == "--model" for word in words):
-        words[0] = MODEL_PREDICT
-    options = build_parser().parse_args(words)
+    options = build_parser().parse_args(arguments)
     if arguments is None:  # the process is ours, and collecting torch's imports takes half a second
         gc.disable()
         atexit.register(gc.freeze)

@@ -2,14 +2,21 @@
 
 import argparse
 import re
+import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from bsfnum import __version__
 from bsfnum.cli import model_parser
 
 
 class _Parser(argparse.ArgumentParser):
+    def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
+        words = [*(sys.argv[1:] if args is None else args)]
+        if words[:1] == ["predict"] and any(word.partition("=")[0] == "--model" for word in words):
+            words[0] = model_parser.MODEL_PREDICT  # and not a campaign's predict
+        return super().parse_args(words, namespace)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"bsfnum: error: {message}; see {self.prog} --help\n")
 

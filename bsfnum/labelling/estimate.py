@@ -19,8 +19,8 @@ from bsfnum.labelling.targets import Targets
 from bsfnum.methods._method import Method
 
 _FOLDS = 5
-# Squared errors' variance over their squared mean. Gaussian ones have 2, but a model errs far more in
-# some places than in others, and a few rows seldom show that. Laplace's distribution has 5.
+# Squared errors' variance over their squared mean. Gaussian ones have 2, but a model errs far more
+# in some places than in others, and a few rows seldom show that. Laplace's distribution has 5.
 _LEAST_SPREAD = 5
 
 

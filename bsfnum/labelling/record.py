@@ -1,7 +1,8 @@
 """What has been asked, told and skipped, and the file that keeps it.
 
 The file is a journal: a header, then one entry for each call, whose `kind` is "ask", "tell" or
-"skip", with its `rows`. A tell has their `labels` and any `columns`; an ask ends in so many `checks`.
+"skip", with its `rows`. A tell has their `labels` and any `columns`. An ask ends in a number of
+`checks`.
 """
 
 import hashlib

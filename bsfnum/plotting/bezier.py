@@ -25,6 +25,7 @@ OBSERVED = {"s": 18, "color": "white", "edgecolor": "black", "zorder": 3, "label
 _QUERY = "queries"
 _QUERY_STYLES = [("^", "C3"), ("s", "C1"), ("D", "C4"), ("v", "C9")]
 _SURFACE_POINTS = 20_000
+_WIDEST_NET = 4  # times the surface's width, from its middle
 
 
 def plot_curve(
@@ -165,9 +166,9 @@ def plot_pareto_front(
     if samples is not None:
         values = _values(committee, samples)[:, axes]
         view.plot(*values.T, ".", color="black", markersize=4, label="observations")
-    view.autoscale_view()
     if show_controls:
         _draw_net(view, committee, axes)
+    view.autoscale_view()
     for name, label in zip("xyz", labels, strict=False):
         getattr(view, f"set_{name}label")(str(label), parse_math=False)
     if solid:
@@ -183,14 +184,15 @@ def plot_model(model: Model, *, coordinates: Sequence[int] | None = None, **opti
 
 
 def _draw_net(view: Any, committee: Ensemble, axes: list[int]) -> None:
-    """Draw the control points that are near the frame. A smooth fit's may lie very far outside."""
-    names, controls = "xyz"[: len(axes)], to_numpy(committee.coefficients.mean(dim=0))[:, axes]
-    low, high = np.sort([getattr(view, f"get_{name}lim")() for name in names]).T
-    near = (np.abs(controls - (low + high) / 2) <= high - low).all(axis=1)
+    """Draw the net or, if it lies far outside the surface as a smooth fit's may, its near part."""
+    controls = to_numpy(committee.coefficients.mean(dim=0))[:, axes]
+    image = to_numpy(committee(sample(committee.space, 256, "sobol", seed=0)))[:, axes]
+    gaps = np.abs(controls - (image.min(axis=0) + image.max(axis=0)) / 2)
+    width = np.ptp(image, axis=0) + 1e-6 * np.abs(image).max(axis=0)
+    near = (gaps <= width).all(axis=1) | (gaps <= _WIDEST_NET * width).all()
     edges = to_numpy(committee.space.adjacency())
     _draw_lines(view, controls[edges[near[edges].all(axis=1)]], color="0.4", linewidth=0.6)
     view.plot(*controls[near].T, "s", color="C1", markersize=4, label="control points")
-    view.autoscale_view()
 
 
 def _draw_image(view: Any, committee: Ensemble, axes: list[int], resolution: int) -> None:
