@@ -134,12 +134,13 @@ def fit_skeleton(
         )
     controls = front.starts(surface)[0] if initial is None else front.controls(initial, space)
     faces = fit_faces(front, space, controls, face_values, initial is None)
-    found = fit(surface, front.cloud, controls, effort, 0, np.arange(len(controls)))
-    verdict = front.verdict(found, 0)
     if face_values is None if refine is None else refine:
         found, verdict = front.solve_on(surface, [controls])
-    elif failed := [(face, each) for face, each in faces.items() if not each.success]:
-        verdict = failed[0][1].status, f"on face {failed[0][0]}, {failed[0][1].message}"
+    else:
+        found = fit(surface, front.cloud, controls, effort, 0, np.arange(len(controls)))
+        verdict = front.verdict(found, 0)
+        if failed := [(face, each) for face, each in faces.items() if not each.success]:
+            verdict = failed[0][1].status, f"on face {failed[0][0]}, {failed[0][1].message}"
     whole = front.result(
         surface, front.units.restored(found.controls), front.values, found, verdict
     )

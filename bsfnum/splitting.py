@@ -126,7 +126,7 @@ def _edges(shape: Shape) -> list[tuple[int, int, int]]:
 
 
 def _longest(shape: Shape, controls: Floats, fraction: float) -> EdgeSplit:
-    degrees = np.repeat(shape.degrees, np.add(shape.dimensions, 1))
+    degrees = shape.axis_degrees
     controls = controls / (np.abs(controls).max() or 1)
 
     def length(split: EdgeSplit) -> float:

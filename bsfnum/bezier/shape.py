@@ -93,11 +93,22 @@ class Shape:
         sizes = np.add(self.dimensions, 1)
         return np.repeat(1 / sizes, sizes)
 
+    @property
+    def axis_degrees(self) -> Ints:
+        """The degree of each coordinate's factor."""
+        return np.repeat(self.degrees, np.add(self.dimensions, 1))
+
+    def raised(self, axes: slice | list[int]) -> Ints:
+        """Give the control points one step from each lower index, along axes of one factor."""
+        # Adding one to an axis keeps the order, so row k of every column has the same parent.
+        return np.stack([np.flatnonzero(axis) for axis in self.indices.T[axes]], axis=1)
+
     @cached_property
     def corners(self) -> Ints:
         """The control points at the vertices, with the last factor's changing fastest."""
-        degrees = np.repeat(self.degrees, np.add(self.dimensions, 1))
-        return np.flatnonzero(((self.indices == degrees) | (self.indices == 0)).all(axis=1))
+        return np.flatnonzero(
+            ((self.indices == self.axis_degrees) | (self.indices == 0)).all(axis=1)
+        )
 
     def multinomials(self) -> Floats:
         """Give each basis function's coefficient, correctly rounded from exact integers."""
@@ -121,8 +132,7 @@ class Shape:
         """Give the (edges, 2) pairs of control points that are one step apart in one factor."""
         pairs = [np.empty((0, 2), np.int64)]
         for factor in self.factors:
-            # Adding one to an axis keeps the order, so row k of every column has the same parent.
-            raised = np.stack([np.flatnonzero(axis) for axis in self.indices.T[factor]], axis=1)
+            raised = self.raised(factor)
             ends = np.transpose(np.triu_indices(raised.shape[1], 1))
             pairs.append(raised[:, ends].reshape(-1, 2))
         return np.concatenate(pairs)

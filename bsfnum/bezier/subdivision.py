@@ -2,8 +2,6 @@
 
 import functools
 
-import numpy as np
-
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.shape import Shape
 
@@ -12,8 +10,7 @@ from bsfnum.bezier.shape import Shape
 def _steps(shape: Shape, kept: int, moved: int) -> list[tuple[Ints, Ints]]:
     """Give, for each level, the rows that change and those one step from `moved` towards `kept`."""
     depth = shape.indices[:, moved]
-    # Adding one to an axis keeps the order, so the k-th rows of both lists have the same parent.
-    rows, nearer = np.flatnonzero(depth), np.flatnonzero(shape.indices[:, kept])
+    nearer, rows = shape.raised([kept, moved]).T
     return [(rows[depth[rows] > k], nearer[depth[rows] > k]) for k in range(depth.max())]
 
 

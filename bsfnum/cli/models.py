@@ -55,11 +55,20 @@ def _given(names: list[str]) -> tuple[str, ...]:
     return () if names[0] == "0" else tuple(names)
 
 
-def _problem(options: Namespace, degree: int) -> tuple[BezierSpace, Samples, dict[str, Any]]:
-    rows = read_numbers(options.params, options.header, weights=True)[1]
-    values, weights = (
-        each and read_numbers(each, options.header)[1] for each in (options.values, options.weights)
-    )
+def _read(options: Namespace) -> tuple[Samples, list[str], list[str]]:
+    """Give the samples, and the names of their coordinates and values."""
+    inputs, rows = read_numbers(options.params, options.header, weights=True)
+    outputs, values = read_numbers(options.values, options.header)
+    weights = options.weights and read_numbers(options.weights, options.header)[1].ravel()
+    return Samples(rows, values, weights=weights), inputs, outputs
+
+
+def _space(options: Namespace, samples: Samples, degree: int) -> BezierSpace:
+    width = samples.points.parameters.shape[1]
+    return BezierSpace.simploid(options.dimensions or [width - 1], degree)
+
+
+def _settings(options: Namespace) -> dict[str, Any]:
     solver = {"dense": DenseLeastSquares(), "sparse": SparseLeastSquares(), None: None}
     settings: dict[str, Any] = {
         "penalty": QuadraticPenalty(options.ridge, options.smoothness),
@@ -67,20 +76,14 @@ def _problem(options: Namespace, degree: int) -> tuple[BezierSpace, Samples, dic
     }
     if "folds" in options:
         settings["cv"] = model_selection.KFold(options.folds, seed=options.seed)
-    samples = Samples(rows, values, weights=None if weights is None else weights.ravel())
-    return (
-        BezierSpace.simploid(options.dimensions or [rows.shape[1] - 1], degree),
-        samples,
-        settings,
-    )
+    return settings
 
 
 def fit(options: Namespace) -> int:
-    space, samples, settings = _problem(options, options.degree)
+    samples, inputs, outputs = _read(options)
     _require_not_read(options.save, options.params, options.values, options.weights)
-    result = fitting.fit(space, samples, **settings)
-    result.model.input_names = _given(read_numbers(options.params, options.header, weights=True)[0])
-    result.model.output_names = _given(read_numbers(options.values, options.header)[0])
+    result = fitting.fit(_space(options, samples, options.degree), samples, **_settings(options))
+    result.model.input_names, result.model.output_names = _given(inputs), _given(outputs)
     save_model(options.save, result.model)
     return _say(
         result, model_saved=True, metrics=result.metrics, diagnostics=asdict(result.diagnostics)
@@ -88,8 +91,9 @@ def fit(options: Namespace) -> int:
 
 
 def cross_validate(options: Namespace) -> int:
-    space, samples, settings = _problem(options, options.degree)
-    found = model_selection.cross_validate(space, samples, **settings)
+    samples = _read(options)[0]
+    space = _space(options, samples, options.degree)
+    found = model_selection.cross_validate(space, samples, **_settings(options))
     folds = [
         {
             "train": f.train_indices,
@@ -105,8 +109,9 @@ def cross_validate(options: Namespace) -> int:
 
 
 def select_degree(options: Namespace) -> int:
-    space, samples, settings = _problem(options, options.degrees[0])
-    found = model_selection.select_degree(space, samples, options.degrees, **settings)
+    samples = _read(options)[0]
+    space = _space(options, samples, options.degrees[0])
+    found = model_selection.select_degree(space, samples, options.degrees, **_settings(options))
     candidates = [
         {
             "degree": each.degree,

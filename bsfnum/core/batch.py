@@ -210,6 +210,11 @@ def row_count(x: Inputs) -> int:
     return tensors(x)[0].shape[0]
 
 
+def flattened(x: Inputs) -> Tensor:
+    """Give each row's values side by side, in float64 on the CPU."""
+    return torch.cat([p.detach().reshape(len(p), -1).cpu().double() for p in tensors(x)], dim=1)
+
+
 def take(x: Inputs, rows: Any) -> Inputs:
     return each_tensor(lambda part: part[rows], x)
 

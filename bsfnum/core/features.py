@@ -26,10 +26,10 @@ def position_mean(values: Tensor, x: InputsLike) -> Tensor:
 
 def as_table(x: InputsLike, model: nn.Module) -> Any:
     """Give the inputs side by side in float64, or None unless all are columns of real numbers."""
-    parts = batch.tensors(batch.as_tree(x, model))
-    if not all(part.ndim <= 2 and part.is_floating_point() for part in parts):
+    tree = batch.as_tree(x, model)
+    if not all(part.ndim <= 2 and part.is_floating_point() for part in batch.tensors(tree)):
         return None
-    return torch.cat([part.reshape(len(part), -1).cpu().double() for part in parts], dim=1)
+    return batch.flattened(tree)
 
 
 def _plain(model: nn.Module, x: InputsLike) -> tuple[nn.Module, Inputs]:
@@ -57,7 +57,7 @@ class LastLayer:
         with evaluating(self.model):
             network, inputs = _plain(self.model, x)
             if self.name is None:
-                return torch.cat([p.reshape(len(p), -1).double() for p in batch.tensors(inputs)], 1)
+                return batch.flattened(inputs)
             features = Backbone(network, self.name)(inputs)
         features = features.to(torch.promote_types(features.dtype, torch.float32))
         return position_mean(features.movedim(self.axis, -1), x)

@@ -151,10 +151,7 @@ class Pool:
         keys = []
         for part in rows.split(1 if self._collated else self.step) if len(rows) else ():
             x = batch.as_tree(self.read(part), self.model)
-            flat = [
-                each.detach().reshape(len(part), -1).cpu().double() for each in batch.tensors(x)
-            ]
-            values = (torch.cat(flat, dim=1) + 0).numpy()  # which turns -0 into 0
+            values = (batch.flattened(x) + 0).numpy()  # which turns -0 into 0
             keys += [hashlib.sha256(row).digest()[:16] for row in values]
         return keys
 

@@ -65,7 +65,7 @@ def branch_and_bound(
     tolerance: float,
 ) -> tuple[Candidate, float]:
     """Search (controls, cells, outputs) nets. Give the best point, and their lower bound."""
-    degrees, outputs = np.repeat(shape.degrees, np.add(shape.dimensions, 1)), controls.shape[2]
+    degrees, outputs = shape.axis_degrees, controls.shape[2]
     # A piece carries its own coordinates as further outputs.
     own = np.where(degrees, shape.indices / degrees.clip(min=1), shape.center)
     nets = np.concatenate([controls, own[:, None].repeat(len(cells), axis=1)], axis=2)

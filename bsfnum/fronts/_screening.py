@@ -110,7 +110,7 @@ def screen(values: Floats, signs: Floats, dimension: int, effort: Effort) -> Mas
     Dropping those too would bias a noisy front towards the ideal point. So a surface is fitted to
     the nondominated ones, and points near it join until no more do. `values` are in random order.
     """
-    archive = _archive(values * signs)
+    archive = _archive(costs := values * signs)
     units = Units.of(archive, trim=0.1)
 
     def tilted(costs: Floats) -> Floats:
@@ -119,14 +119,12 @@ def screen(values: Floats, signs: Floats, dimension: int, effort: Effort) -> Mas
         return np.asarray(scaled + _LEAST_TRADE * scaled.sum(axis=1, keepdims=True))
 
     archive = archive[~dominated(tilted(archive), tilted(archive))]
-    costs = values * signs
     some = costs[:SAMPLE]
     behind = dominated(tilted(some), leaders := tilted(archive))
     if len(archive) <= dimension or (len(some) == len(costs) and not behind.any()):
         return ~dominated(tilted(costs), leaders)
     own, size = Units.of(archive), 0
-    front, others = own.scaled(archive), own.scaled(some[behind])
-    members = front
+    members, others = own.scaled(archive), own.scaled(some[behind])
     while len(members) > size:
         size = len(members)
         degree = max(

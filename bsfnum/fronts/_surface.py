@@ -45,8 +45,7 @@ class Surface:
         self.orthogonal, self.triangle = np.linalg.qr(self.basis)
         self._lower = Shape((dimension,), (degree - 1,))
         self._scales = self._lower.multinomials()[:, None]
-        # Adding one to an axis keeps the order of multi-indices.
-        self._raised = np.column_stack([*map(np.flatnonzero, space.shapes[0].indices.T)])
+        self._raised = space.shapes[0].raised(slice(None))
 
     @functools.cached_property
     def bending(self) -> Floats:
@@ -54,7 +53,7 @@ class Surface:
         degree, size = self._lower.degrees[0] + 1, self.space.n_controls
         if degree < 2 or size == 1:
             return np.zeros((0, size))
-        twice = self._raised[np.column_stack([*map(np.flatnonzero, self._lower.indices.T)])]
+        twice = self._raised[self._lower.raised(slice(None))]
         (a, b), unit = np.triu_indices(twice.shape[1], 1), np.eye(size)
         rows = (unit[twice[:, a, a]] - 2 * unit[twice[:, a, b]] + unit[twice[:, b, b]]).reshape(
             -1, size
