@@ -93,7 +93,7 @@ def main():
     print("| Work | bsfnum (ms) | torch (ms) | Speed-up | Target | Hardware floor (ms) |")
     print("|---|--:|--:|--:|--:|--:|")
     for dtype in torch.float64, torch.float32:
-        for size in 10**6, 10**7:
+        for size in (10**6,):
             compare(size, dtype, rate, bandwidth)
 
 

@@ -52,6 +52,8 @@ def train_candidate(
     threads: int,
 ) -> Candidate:
     """Build and train, with the same seed, default dtype and threads in any process."""
+    if torch.cuda.is_available():  # its generators, which need the seed too, do not exist before
+        torch.cuda.init()
     with own_randomness(candidate.seed), torch.enable_grad():
         before, start = (torch.get_default_dtype(), torch.get_num_threads()), time.perf_counter()
         try:

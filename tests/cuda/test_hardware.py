@@ -6,19 +6,35 @@ import numpy as np
 import pytest
 import torch
 
-from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples, fit
+from bsfnum import (
+    BezierModel,
+    BezierSpace,
+    Ensemble,
+    Labelling,
+    Points,
+    Samples,
+    fit,
+    methods,
+    metrics,
+    uncertainty,
+)
 from bsfnum.active_learning import (
     committee_indices,
     farthest_points,
     query_by_committee,
     query_pool,
 )
+from bsfnum.calibration import TemperatureScaling
 from bsfnum.sampling import grid, sample
 from tests.active_learning.test_pools import STRATEGIES
 from tests.core.test_network_members import HIDDEN_STEPS, KINDS
 from tests.inputs import random_committee, random_model
 from tests.methods import test_contract
+from tests.methods.problems import bands, curve, network
+from tests.methods.test_real_networks import CLASSIFIERS, build
 from tests.networks import Around, rows
+from tests.pretrained import bert, encoded, resnet
+from tests.search import problems as searches
 
 pytestmark = pytest.mark.gpu
 SPACE = BezierSpace.simplex(3, degree=5)
@@ -139,3 +155,66 @@ def test_posterior_methods_fit_on_the_device_and_load_on_the_cpu(name, task, tmp
     torch.testing.assert_close(
         loaded.predict(test_contract.X), (mean.cpu(), variance.cpu()), rtol=1e-3, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+@pytest.mark.parametrize("frozen", [False, True])
+def test_pretrained_networks_learn_on_the_device(name, frozen):
+    method, (x, y) = build(name, bert(frozen=frozen).cuda()), encoded(48)
+    method.fit(x, y, epochs=30)
+    assert (method.predict(x)[0].argmax(1).cpu() == y).float().mean() >= 0.85
+    for strategy in "auto", "badge", "bald", "coverage", "margin", "typiclust":
+        assert len(set(query_pool(method, x, 4, strategy, exclude=[0], seed=0).tolist())) == 4
+
+
+@pytest.mark.parametrize("name", ["DeepEnsemble", "LaplaceApproximation", "SWAG"])
+def test_a_convolutional_network_fits_on_the_device(name):
+    method, x = build(name, resnet(3).cuda()), torch.rand(24, 3, 32, 32, device="cuda")
+    method.fit(x, torch.arange(24, device="cuda") % 3, epochs=3)
+    torch.testing.assert_close(method.predict(x)[0].sum(1).cpu().float(), torch.ones(24))
+
+
+@pytest.mark.parametrize("where", ["cpu", "cuda"])
+@pytest.mark.parametrize(("name", "task"), test_contract.CASES)
+def test_labelling_runs_on_the_device(name, task, where, tmp_path):
+    x, y = (part.to(where) for part in (curve if task == "regression" else bands)(200))
+    method = getattr(methods, name)(network(1 if task == "regression" else 3).cuda(), task, seed=0)
+    loop = Labelling(method, x, tmp_path / "labels", seed=0, fit_options={"epochs": 80})
+    for n in 12, 12:
+        picks = loop.ask(n)
+        loop.tell(picks, y[picks])
+    mean, y = loop.predict(x)[0].cpu(), y.cpu()
+    if task == "regression":
+        assert (mean[:, 0] - y).square().mean().sqrt() < 20
+    else:
+        assert (mean.argmax(1) == y).float().mean() > 0.75
+
+
+def test_scores_and_calibration_equal_the_cpu_s():
+    logits, labels = rows(200)[:, :3], rows(200)[:, 1:].argmax(1)
+
+    def scores(logits, labels):
+        p = TemperatureScaling().fit(logits, labels)(logits).softmax(1)
+        kinds = (
+            metrics.negative_log_likelihood,
+            metrics.brier_score,
+            metrics.expected_calibration_error,
+        )
+        parts = uncertainty.decompose_classification_uncertainty(torch.stack([p, p.flip(0)]))
+        return [kind(p, labels) for kind in kinds] + [part.sum().item() for part in parts]
+
+    assert scores(logits.cuda(), labels.cuda()) == pytest.approx(scores(logits, labels), rel=1e-4)
+
+
+def train_with_the_device_s_generator(model):
+    searches.train(model)
+    model[0].bias.data += torch.rand(1, device="cuda")
+
+
+@pytest.mark.parametrize("name", ["random", "svgd"])
+def test_a_seeded_search_is_the_same_in_fresh_workers(name):
+    first, second = (
+        searches.run(name, train_with_the_device_s_generator, device="cuda", n_jobs=jobs)[1]
+        for jobs in (1, 2)
+    )
+    assert torch.equal(first.members(searches.X), second.members(searches.X))
