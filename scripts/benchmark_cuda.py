@@ -3,7 +3,6 @@
 The torch side of coverage gets the fastest of several chunk sizes, with `cdist` by matrix product.
 """
 
-import argparse
 import statistics
 import time
 from functools import partial
@@ -11,7 +10,11 @@ from functools import partial
 import torch
 
 from bsfnum import BezierModel, BezierSpace, Ensemble, Points
-from bsfnum.active_learning import committee_indices, farthest_points, query_by_committee
+from bsfnum.active_learning import (
+    committee_indices,
+    farthest_indices,
+    query_by_committee,
+)
 
 
 def timed(call, repeats=5):
@@ -33,10 +36,11 @@ def simplex_rows(rows, dtype):
 
 def plain_farthest(pool, observed, n, chunk):
     nearest = torch.cat([torch.cdist(part, observed).amin(dim=1) for part in pool.split(chunk)])
-    picks = []
+    nearest, norms, picks = nearest.square(), pool.norm(dim=1).square(), []
     for _ in range(n):
-        picks.append(nearest.argmax().reshape(1))
-        nearest = torch.minimum(nearest, (pool - pool[picks[-1]]).norm(dim=1))
+        picks.append(best := nearest.argmax().reshape(1))
+        squares = torch.addmv(norms + norms[best], pool, pool[best][0], alpha=-2)
+        nearest = torch.minimum(nearest, squares)
     return torch.cat(picks)
 
 
@@ -44,57 +48,56 @@ def plain_ranking(predictions):
     return predictions.var(0).mean(1).topk(16).indices
 
 
-def report(name, ours, plain, target, floor):
-    print(
-        f"| {name} | {ours * 1e3:.2f} | {plain * 1e3:,.1f} | {plain / ours:.1f}x | {target} "
-        f"| {floor * 1e3:.2f} |",
-        flush=True,
+def report(name, ours, plain):
+    print(f"| {name} | {ours * 1e3:.2f} | {plain * 1e3:,.1f} | {plain / ours:.1f}x |", flush=True)
+
+
+def compare_coverage(pool, observed, n):
+    ours, plain = (
+        partial(farthest_indices, pool, observed, n),
+        partial(plain_farthest, pool, observed, n),
     )
-
-
-def compare(size, dtype, rate, bandwidth):
-    label = f"{size // 10**6}M, {str(dtype).removeprefix('torch.')}"
-    pool, observed = Points(simplex_rows(size, dtype)), simplex_rows(10_000, dtype)
-    ours = partial(farthest_points, pool, observed, n=64)
-    plain = partial(plain_farthest, pool.parameters, observed, 64)
-    if dtype == torch.float64:
-        assert torch.equal(ours().indices, plain(32_768))
+    if pool.dtype == torch.float64:
+        assert torch.equal(ours(), plain(32_768))
     best = min(timed(partial(plain, chunk), repeats=1) for chunk in (4096, 32_768, 131_072))
-    # A pair costs a subtraction and a multiply-add for each axis, and one comparison.
-    report(f"farthest_points, {label}", timed(ours), best, "5x", size * 10_064 * 9 / rate)
+    sizes = f"{len(pool):,} x {len(observed):,}, width {pool.shape[1]}, n={n:,}"
+    report(f"farthest_indices, {sizes}, {str(pool.dtype)[6:]}", timed(ours), best)
 
-    space = BezierSpace.simplex(3, degree=5)
-    members = [BezierModel(space, torch.randn(56, 3, dtype=dtype)) for _ in range(10)]
-    committee = Ensemble(members).cuda()
-    ours, predictions = partial(query_by_committee, committee, pool, n=16), committee.members(pool)
-    if dtype == torch.float64:
+
+def compare_committee(pool):
+    label, space = f"{len(pool):,}, {str(pool.dtype)[6:]}", BezierSpace.simplex(3, degree=5)
+    members = [BezierModel(space, torch.randn(56, 3, dtype=pool.dtype)) for _ in range(10)]
+    committee, points = Ensemble(members).cuda(), Points(pool)
+    ours, predictions = (
+        partial(query_by_committee, committee, points, 16),
+        committee.members(points),
+    )
+    if pool.dtype == torch.float64:
         assert torch.equal(ours().indices, plain_ranking(predictions))
-    plain = timed(lambda: plain_ranking(committee.members(pool)))
-    target = "3x" if size == 10**7 else ""
-    report(f"query_by_committee, {label}", timed(ours), plain, target, size * 56 * 34 / rate)
+    plain = timed(lambda: plain_ranking(committee.members(points)))
+    report(f"query_by_committee, {label}", timed(ours), plain)
     ours = timed(partial(committee_indices, predictions, 16))
-    plain = timed(partial(plain_ranking, predictions))
-    report(f"committee_indices, {label}", ours, plain, "", predictions.nbytes / bandwidth)
+    report(f"committee_indices, {label}", ours, timed(partial(plain_ranking, predictions)))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lanes", type=int, default=64, help="float64 units in a multiprocessor")
-    options = parser.parse_args()
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
-    card, block = torch.cuda.get_device_properties(), torch.rand(1 << 28, device="cuda")
-    bandwidth = 2 * block.nbytes / timed(block.clone)
-    rate = card.multi_processor_count * options.lanes * card.clock_rate * 1e3
-    print(
-        f"{card.name}, torch {torch.__version__}: copies at {bandwidth / 1e12:.2f} TB/s, ", end=""
-    )
-    print(f"at most {rate / 1e12:.1f}e12 float64 instructions a second\n")
-    print("| Work | bsfnum (ms) | torch (ms) | Speed-up | Target | Hardware floor (ms) |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
+    print("| Work | bsfnum (ms) | torch (ms) | Speed-up |\n|---|--:|--:|--:|")
     for dtype in torch.float64, torch.float32:
-        for size in (10**6,):
-            compare(size, dtype, rate, bandwidth)
+        for size in 10**6, 10**7:
+            compare_coverage(simplex_rows(size, dtype), simplex_rows(10_000, dtype), 64)
+    for size, width, observed, n in (
+        (10**6, 3, 1, 4096),
+        (10**6, 16, 10_000, 64),
+        (10**5, 768, 1000, 100),
+        (10**6, 768, 1000, 100),
+    ):
+        rows = torch.randn(size + observed, width, device="cuda")
+        compare_coverage(rows[:size], rows[size:], n)
+    for size in 10**6, 10**7:
+        compare_committee(simplex_rows(size, torch.float32))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,3 @@
-import hashlib
 import os
 from pathlib import Path
 
@@ -7,9 +6,6 @@ from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# Numba's cache misses edits to a callee in another file, so key it on all the kernel sources.
-_sources = b"".join(path.read_bytes() for path in sorted(ROOT.glob("bsfnum/_kernels/**/*.py")))
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba" / hashlib.sha256(_sources).hexdigest()[:16])
 os.environ["MPLBACKEND"] = "Agg"
 
 settings.register_profile(

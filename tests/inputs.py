@@ -55,6 +55,23 @@ def coverage_problems(draw):
     )
 
 
+# Each makes integer rows that float32 holds exactly, though not their distances.
+WIDE_ROWS = {
+    "spread": lambda rng, k: rng.integers(-(10**6), 10**6, (k, 70)),
+    "far from the origin": lambda rng, k: 10**7 + rng.integers(20, size=(k, 70)),
+    "tight clusters": lambda rng, k: (
+        rng.integers(10**6, size=(9, 70))[np.arange(k) % 9] + rng.integers(3, size=(k, 70))
+    ),
+    "repeats": lambda rng, k: rng.integers(1000, size=(100, 70))[rng.integers(100, size=k)],
+    "fingerprints": lambda rng, k: (rng.random((k, 130)) < 0.1).astype(int),
+    "signs": lambda rng, k: rng.choice([-1, 1], (k, 64)),
+    "one-hot": lambda rng, k: np.eye(100, dtype=int)[rng.integers(100, size=k)],
+    "bits, then a count": lambda rng, k: (
+        rng.integers(2, size=(k, 70)) * (1 + np.arange(k)[:, None] // (k - 1))
+    ),
+}
+
+
 def hard_cases(shared, kind):
     """Read the cases of one kind, whose floats are stored in hexadecimal."""
     cases = json.loads((shared / "cases" / "acquisition.json").read_text())

@@ -1,7 +1,8 @@
 """The Bernstein basis, and Bézier predictions whose bits do not depend on the batch.
 
 Rows go through in blocks, one row a lane. Each prediction is one chain of fused multiply-adds in
-control-point order, so it is the same in any batch, in any committee and on any processor.
+control-point order, so it is the same in any batch, in any committee and on any processor that
+fuses them.
 """
 
 from collections.abc import Callable

@@ -6,14 +6,14 @@ the subtraction cannot cancel badly: for M outputs and u = 2**-53, float64 gives
 error below (K + 1) * (3 * K + M + 10) * u, fused or not.
 
 S spans 2**-2148 to 2**2050, so a row's *score* is its fourth root, which float64 can hold. A score
-is zero only if the members agree exactly. Rows whose scores could reach the top n are then ranked
-in integer arithmetic.
+is zero only if the members agree exactly. If rounding leaves the top n in doubt, the rows whose
+scores could reach it are ranked in integer arithmetic.
 """
 
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ SAFE_LOW, SAFE_HIGH = 2.0**-900, 2.0**900
 RESCALE, RESCALE_ROOT = 2.0**600, 2.0**300
 _STAGING_COST = 200  # per prediction; keeps a slice's copy of them within a few megabytes
 
+Score = TypeVar("Score", float, Floats)
 Fetch = Callable[[Ints], NDArray[Any]]
 
 
@@ -135,7 +136,7 @@ def bezier_scores(
     return scores
 
 
-def lowest_contender(nth_score: float, members: int, outputs: int) -> float:
+def lowest_contender(nth_score: Score, members: int, outputs: int) -> Score:
     """Give the least score that rounding could have kept out of the top n."""
     return nth_score * (1 - (members + 1) * (3 * members + outputs + 10) * 2.0**-52)
 

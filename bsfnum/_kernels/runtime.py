@@ -1,7 +1,9 @@
 """How kernels are compiled and run."""
 
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,11 +23,17 @@ SLICE_ROWS = 1 << 16
 
 # Kernels never allocate, so reference counting (`_nrt`) would only slow their inner calls.
 # `parallel` is not fork-safe and `fastmath` would void the error bounds: both stay off.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# Numba's cache watches a kernel's own file, and not those of the functions that it calls. So the
+# name under which a kernel is stored carries a checksum of them all.
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+_CHECKSUM = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 
 def kernel(function: Function) -> Function:
     """Compile an entry point that releases the GIL, cached on disk where a folder is writable."""
+    function.__qualname__ += f"_{_CHECKSUM:08x}"
     try:
         return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
     except RuntimeError:

@@ -4,6 +4,7 @@ The auto-vectoriser does not keep a tile of sums in registers, and it treats a l
 differently from its body. With explicit lanes every row meets the same IEEE operations.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,11 +12,19 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
+
+
+@functools.cache
+def has_fma() -> bool:
+    """Tell whether the processor that Numba compiles for fuses a multiply and an add."""
+    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
+    return not triple.startswith("x86") or {"+fma", "+avx"} <= {*features.split(",")}
 
 
 class _LanesType(types.Type):
@@ -87,7 +96,9 @@ def lane(builder: Any, vector: Any, index: Any) -> Any:
 
 @_operation(_lanes, _lanes, _lanes, _lanes)
 def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """Compute `a * b + c` with one rounding."""
+    """Compute `a * b + c`, with one rounding if the processor can."""
+    if not has_fma():  # LLVM would call a library for each lane, a thousand times slower
+        return builder.fadd(builder.fmul(a, b), c)
     kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
     fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{LANES}f64")
     return builder.call(fused, [a, b, c])

@@ -14,9 +14,11 @@ from bsfnum._kernels.cuda import disagreement as disagreement_kernels
 from bsfnum._kernels.cuda import farthest as farthest_kernels
 from bsfnum._kernels.farthest import SPENT, TINY
 from bsfnum._kernels.runtime import doubles
+from bsfnum._kernels.simd import has_fma
 from bsfnum.active_learning import _device
 
 LEADERS = 8192  # rows that one block picks from between passes over the whole pool
+_SORTED_SITES = 256  # more sites than this repay sorting the pool
 _LAUNCH_WORK = 200_000_000_000  # operations in one launch; Ctrl-C waits for it
 
 
@@ -42,7 +44,7 @@ def bezier_scores(tables: Tables, points: Tensor, cells: Tensor, coefficients: T
     arrays = tuple(torch.as_tensor(table, device=points.device).flatten() for table in tables[:5])
     single = coefficients.dtype == torch.float32
     kernel = disagreement_kernels.bezier_kernel(
-        points.shape[1], tables.degree, tables.powers.shape[1], tile, single
+        points.shape[1], tables.degree, tables.powers.shape[1], tile, single, has_fma()
     )
     scores = points.new_empty(len(points), dtype=torch.float64)
     for part in _slices(len(points), tables.largest * columns):
@@ -59,11 +61,11 @@ def select_farthest(
     sites, site_cells = sites.detach().to(points.device).double(), site_cells.to(points.device)
     bounds = points.new_full((len(points),), math.inf, dtype=torch.float64)
     picks, applied = cells[:0], 0
-    while len(picks) < n:
+    while True:
         _observe(points, cells, sites[applied:] * scale, site_cells[applied:], scale, bounds)
         applied, wanted = len(sites), n - len(picks)
         values, rows = bounds.topk(min(LEADERS, len(bounds)), sorted=False)
-        level, best = (bound.item() for bound in torch.aminmax(values))
+        level, best = torch.stack(torch.aminmax(values)).tolist()
         if best == math.inf:
             new = _first_in_each_cell(cells, bounds.isinf().nonzero()[:, 0])[:wanted]
         else:
@@ -80,8 +82,9 @@ def select_farthest(
             new = _settle(points, cells, sites, site_cells, bounds, wanted, scale)
         bounds[new] = SPENT
         picks = torch.cat([picks, new])
+        if len(picks) == n:
+            return picks
         sites, site_cells = torch.cat([sites, points[new]]), torch.cat([site_cells, cells[new]])
-    return picks
 
 
 def _observe(
@@ -89,12 +92,20 @@ def _observe(
 ) -> None:
     if not len(sites):
         return
-    site_cells, order = site_cells.sort()
-    flat = pad(sites[order], (0, 0, 0, farthest_kernels.TILE)).flatten()
+    axis = int((sites.amax(dim=0) - sites.amin(dim=0)).argmax())
+    order = sites[:, axis].argsort()
+    site_cells, by_cell = site_cells[order].sort(stable=True)
+    sites = sites[order[by_cell]]
+    flat, keys = pad(sites, (0, 0, 0, farthest_kernels.TILE)).flatten(), sites[:, axis].contiguous()
+    # In order of that axis, the threads of a warp scan the same sites.
+    if len(sites) > _SORTED_SITES:
+        rows = points[:, axis].float().argsort()
+    else:
+        rows = torch.arange(len(points), device=points.device)
     kernel = farthest_kernels.observe_kernel(points.shape[1])
     for part in _slices(len(points), sites.numel()):
-        arguments = points[part], cells[part], flat, site_cells, scale, bounds[part]
-        _device.launch(kernel, len(bounds[part]), *arguments)
+        arguments = points, cells, rows[part], flat, site_cells, keys, axis, scale, bounds
+        _device.launch(kernel, len(rows[part]), *arguments)
 
 
 def _first_in_each_cell(cells: Tensor, rows: Tensor) -> Tensor:

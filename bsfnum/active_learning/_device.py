@@ -2,8 +2,10 @@
 
 import importlib.util
 import warnings
+from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +18,11 @@ def on_gpu(data: Tensor) -> bool:
         raise ImportError(
             "CUDA inputs need bsfnum's 'cuda' extra (the numba-cuda package): run "
             "pip install '.[cuda]' in the checkout, or move the inputs with .to('cpu')"
+        )
+    if data.is_cuda and not hasattr(np, "row_stack") and version("numba-cuda") < "0.31":
+        raise ImportError(
+            f"numba-cuda {version('numba-cuda')} cannot run with NumPy {np.__version__}: run "
+            "pip install 'numpy<2.5', or move the inputs with .to('cpu')"
         )
     return data.is_cuda
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from bsfnum._inputs import as_batch_size, as_floats, first_row, require_type, to_numpy
 from bsfnum._kernels import bernstein, disagreement
 from bsfnum._kernels.disagreement import Fetch
-from bsfnum._kernels.runtime import Ints
+from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.active_learning import _device
 from bsfnum.core.batch import NotANumber, is_tree
 from bsfnum.core.ensemble import Ensemble
@@ -185,17 +185,33 @@ def _gather(data: Tensor, axis: int, rows: Ints) -> NDArray[Any]:
     return to_numpy(data.detach().index_select(axis, torch.from_numpy(rows).to(data.device)))
 
 
+def _largest(values: Floats, count: int) -> Ints:
+    """Give the rows of the `count` largest values, in order, with any choice among equal ones."""
+    least = np.partition(values, -count)[-count]
+    above = np.flatnonzero(~(values <= least))  # with NaN
+    rows = np.concatenate([np.flatnonzero(values == least)[:count], above])
+    return rows[np.argsort(values[rows])[: -count - 1 : -1]]
+
+
 def _top_rows(scores: Tensor, n: int, fetch: Fetch, members: int, outputs: int) -> Tensor:
-    """Keep the rows whose scores may be among the top n, and rank those exactly on the host."""
+    """Keep the rows whose scores may be among the top n, and rank any near ties on the host."""
     # On the CPU this is NumPy's work: torch's threads would go on spinning after it.
     on_host = not _device.on_gpu(scores)
     xp: Any
     values: Any
     xp, values = (np, to_numpy(scores)) if on_host else (torch, scores)
-    leaders = np.partition(values, -n)[-n:] if on_host else scores.topk(n, sorted=False).values
-    if math.isnan(nth := leaders.min().item()):  # both rank NaN highest
+    count = min(n + 1, len(values))
+    if on_host:
+        top = _largest(values, count)
+        leaders = values[top]
+    else:
+        leaders, top = map(to_numpy, scores.topk(count))
+    if math.isnan(leaders[0]):  # both rank NaN highest
         raise not_finite(first_row(scores.isnan()))
     warn_if_alone(members)
+    if (leaders[1:] < disagreement.lowest_contender(leaders[:-1], members, outputs)).all():
+        return torch.from_numpy(top[:n].copy()).to(scores.device)
+    nth = float(leaders[n - 1])
     if nth > 0:
         rows = xp.where(values >= disagreement.lowest_contender(nth, members, outputs))[0]
     else:  # a score of zero is exact, so the earliest such rows fill the batch

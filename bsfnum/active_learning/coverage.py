@@ -8,9 +8,12 @@ from torch import Tensor
 
 from bsfnum._inputs import as_batch_size, as_count, as_rows, require_finite, to_numpy
 from bsfnum._kernels import checks, farthest
-from bsfnum._kernels.runtime import doubles
-from bsfnum.active_learning import _device
+from bsfnum._kernels.farthest import bits
+from bsfnum._kernels.runtime import Ints, doubles
+from bsfnum.active_learning import _device, _screen
 from bsfnum.points import Points, Samples, Selection, unpack
+
+WIDE = 33  # columns from which a tree prunes too little to beat bits or matrix products
 
 
 def farthest_points(
@@ -57,6 +60,10 @@ def _select(
             f"candidates has width {points.shape[1]}, but observed has width "
             f"{observed.shape[1]}; give both the same coordinates"
         )
+    if points.shape[1] >= WIDE and not (cells.any() or observed_cells.any()):
+        wide = _select_wide(points.detach(), observed.detach(), n, chunk_size)
+        if wide is not None:
+            return torch.from_numpy(wide).to(points.device)
     scale = farthest.scale_for(
         max(_magnitude(points, "candidates"), _magnitude(observed, "observed"))
     )
@@ -75,6 +82,18 @@ def _select(
         threads=torch.get_num_threads(),
     )
     return torch.from_numpy(rows).to(points.device)
+
+
+def _select_wide(points: Tensor, observed: Tensor, n: int, chunk_size: int) -> Ints | None:
+    """Use bits or matrix products, where they apply and repay their cost."""
+    if _device.on_gpu(points):
+        return _screen.search(points, observed.to(points.device), n, chunk_size)
+    arrays = to_numpy(points), to_numpy(observed)
+    if (packed := bits.pack(*arrays)) is not None:
+        return bits.search(packed[0], packed[1], n)
+    if len(points) < _screen.FEWEST_ROWS or chunk_size < _screen.FIRST_SITES:
+        return None
+    return _screen.search(*arrays, n, chunk_size)
 
 
 def _magnitude(data: Tensor, name: str) -> float:

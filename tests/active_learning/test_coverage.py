@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from bsfnum import BezierSpace, Points, Samples
 from bsfnum._kernels import farthest
-from bsfnum.active_learning import farthest_indices, farthest_points
+from bsfnum.active_learning import _screen, coverage, farthest_indices, farthest_points
 from bsfnum.sampling import grid
 from tests import oracles
-from tests.inputs import coverage_problems, hard_cases, line
+from tests.inputs import WIDE_ROWS, coverage_problems, hard_cases, line
 
 
 @pytest.mark.parametrize("chunk_size", [1, 3, 1024])
@@ -139,6 +139,7 @@ def test_a_million_candidates_take_under_100_mb(dtype, n):
 @settings(max_examples=200)
 @given(coverage_problems())
 def test_buckets_give_the_picks_of_rational_arithmetic(monkeypatch, problem):
+    monkeypatch.setattr(farthest.direct, "MOST_PICKS", 0)
     monkeypatch.setattr(farthest, "_buckets_pay", lambda *_: True)
     monkeypatch.setattr(farthest.buckets, "_MEAN_ROWS", 2)
     pool, seen, n, _, _ = problem
@@ -160,3 +161,43 @@ def test_more_tied_rows_than_one_pass_over_the_buckets_can_list():
     assert farthest_indices(pool, None, 150).tolist() == oracles.farthest_on_integers(
         pool, pool[:0], 150
     )
+
+
+@settings(max_examples=400)
+@given(coverage_problems())
+def test_small_jobs_in_one_cell_are_exact(problem):
+    pool, seen, n, _, _ = problem
+    assert farthest_indices(pool, seen, n).tolist() == oracles.farthest(pool, seen, n)
+
+
+@settings(max_examples=400)
+@given(coverage_problems(), st.sampled_from([np.float32, np.float64]))
+def test_the_screen_gives_the_picks_of_rational_arithmetic(monkeypatch, problem, dtype):
+    monkeypatch.setattr(coverage, "WIDE", 1)
+    for name, value in {"FEWEST_ROWS": 1, "FIRST_SITES": 2, "LEADERS": (1, 3)}.items():
+        monkeypatch.setattr(_screen, name, value)
+    pool, seen = (
+        rows.clip(-3e38, 3e38).astype(dtype) if dtype is np.float32 else rows
+        for rows in problem[:2]
+    )
+    picks = farthest_indices(pool, seen, problem[2], chunk_size=3)
+    assert picks.tolist() == oracles.farthest(pool.astype(float), seen.astype(float), problem[2])
+
+
+@pytest.mark.parametrize("kind", WIDE_ROWS)
+@pytest.mark.parametrize("observed", [0, 300])
+def test_wide_float32_rows(kind, observed):
+    seen, pool = np.split(WIDE_ROWS[kind](np.random.default_rng(0), 2500), [observed])
+    picks = farthest_indices(pool.astype(np.float32), seen, 150)
+    assert picks.tolist() == oracles.farthest_on_integers(pool, seen, 150)
+
+
+@pytest.mark.parametrize("kind", ["spread", "fingerprints"])
+@pytest.mark.parametrize("name", ["candidates", "observed"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_wide_rows_that_are_not_finite_are_refused(kind, name, value):
+    rng = np.random.default_rng(0)
+    rows = {each: WIDE_ROWS[kind](rng, 2000).astype(float) for each in ("candidates", "observed")}
+    rows[name][1999, 5] = value
+    with pytest.raises(ValueError, match=f"{name} row 1999 holds NaN"):
+        farthest_indices(**rows)

@@ -51,4 +51,5 @@ def device(request, monkeypatch):
     # Each simulated thread is a Python thread, so keep them few; small pools then overflow too.
     monkeypatch.setattr(farthest, "PICK_THREADS", 4)
     monkeypatch.setattr(_cuda, "LEADERS", 9)
+    monkeypatch.setattr(_cuda, "_SORTED_SITES", 5)
     return "cpu"

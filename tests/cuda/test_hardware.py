@@ -20,15 +20,17 @@ from bsfnum import (
 )
 from bsfnum.active_learning import (
     committee_indices,
+    farthest_indices,
     farthest_points,
     query_by_committee,
     query_pool,
 )
 from bsfnum.calibration import TemperatureScaling
 from bsfnum.sampling import grid, sample
+from tests import oracles
 from tests.active_learning.test_pools import STRATEGIES
 from tests.core.test_network_members import HIDDEN_STEPS, KINDS
-from tests.inputs import random_committee, random_model
+from tests.inputs import WIDE_ROWS, random_committee, random_model
 from tests.methods import test_contract
 from tests.methods.problems import bands, curve, network
 from tests.methods.test_real_networks import CLASSIFIERS, build
@@ -67,6 +69,16 @@ def test_members_that_differ_by_one_rounding_rank_as_on_the_cpu(dtype):
     pool = sample(SPACE, 300_000, seed=0).to(dtype=dtype)
     expected = query_by_committee(committee, pool, 500).indices
     assert torch.equal(query_by_committee(committee, pool.to("cuda"), 500).indices.cpu(), expected)
+
+
+@pytest.mark.parametrize("kind", WIDE_ROWS)
+@pytest.mark.parametrize("observed", [0, 300])
+def test_wide_rows_are_exact_though_torch_may_round(kind, observed, monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    seen, pool = np.split(WIDE_ROWS[kind](np.random.default_rng(0), 5000), [observed])
+    with torch.autocast("cuda"):
+        picks = farthest_indices(torch.tensor(pool).float().cuda(), seen, 150)
+    assert picks.tolist() == oracles.farthest_on_integers(pool, seen, 150)
 
 
 def test_work_follows_the_current_stream():
@@ -115,7 +127,7 @@ def test_models_predict_differentiate_and_fit_on_the_device():
 @pytest.mark.parametrize("kind", KINDS)
 def test_neural_members_are_the_same_on_the_device(kind):
     ensemble, x = KINDS[kind](0).double(), rows(3000).double()
-    expected = ensemble.members(x)
+    expected, ensemble.task = ensemble.members(x), "classification"
     picks = {s: query_pool(ensemble, x, 5, s, seed=0) for s in STRATEGIES}
     ensemble.to("cuda")
     state = torch.cuda.get_rng_state()
@@ -191,7 +203,7 @@ def test_labelling_runs_on_the_device(name, task, where, tmp_path):
 
 
 def test_scores_and_calibration_equal_the_cpu_s():
-    logits, labels = rows(200)[:, :3], rows(200)[:, 1:].argmax(1)
+    logits, labels = rows(200)[:, :3], (rows(200)[:, :3] + rows(200)[:, 1:]).argmax(1)
 
     def scores(logits, labels):
         p = TemperatureScaling().fit(logits, labels)(logits).softmax(1)

@@ -39,12 +39,13 @@ def test_every_kernel_compiles_to_ptx(real, monkeypatch):
     floats, ints, count, number = types.float64[::1], types.int64[::1], types.int64, types.float64
     tables = types.Tuple([ints, floats, ints, ints, ints])
     source = types.Tuple([real[:, ::1], ints, floats, count, count, tables])
+    observing = ints, ints, floats, ints, floats, count, number, floats
     for kernel, signature in [
-        (farthest.observe_kernel(4), (real[:, ::1], ints, floats, ints, number, floats)),
-        (farthest.observe_kernel(100), (real[:, :], ints, floats, ints, number, floats)),
+        (farthest.observe_kernel(4), (real[:, ::1], *observing)),
+        (farthest.observe_kernel(100), (real[:, :], *observing)),
         (farthest.pick, (types.float64[:, ::1], ints, floats, number, ints)),
         (disagreement.array_scores, (real[:, :, :], floats)),
-        (disagreement.bezier_kernel(4, 5, 4, 30, real == types.float32), (source, floats)),
+        (disagreement.bezier_kernel(4, 5, 4, 30, *[real == types.float32] * 2), (source, floats)),
     ]:
         ptx, _ = cuda.compile_ptx(kernel.py_func, signature, cc=(9, 0))
         assert ".entry" in ptx
@@ -61,4 +62,12 @@ def test_importing_does_not_touch_cuda():
 def test_a_cuda_input_without_the_extra_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
     with pytest.raises(ImportError, match="'cuda' extra"):
+        _device.on_gpu(SimpleNamespace(is_cuda=True))
+
+
+@needs_extra
+def test_a_numpy_that_numba_cuda_cannot_use_is_named(monkeypatch):
+    monkeypatch.delattr("numpy.row_stack", raising=False)
+    monkeypatch.setattr(_device, "version", lambda name: "0.30.4")
+    with pytest.raises(ImportError, match=r"numpy<2\.5"):
         _device.on_gpu(SimpleNamespace(is_cuda=True))

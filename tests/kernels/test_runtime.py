@@ -1,5 +1,8 @@
 """Kernels beside threads, forks and Ctrl-C."""
 
+import os
+import platform
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -12,6 +15,7 @@ import torch
 from bsfnum import BezierSpace
 from bsfnum.active_learning import committee_indices, farthest_points, query_by_committee
 from bsfnum.sampling import sample
+from tests.conftest import ROOT
 from tests.inputs import random_committee
 
 SPACE = BezierSpace.simplex(3, degree=4)
@@ -97,3 +101,31 @@ def test_ctrl_c_is_answered_within_a_second():
     delays = [float(delay) for delay in output.split()]
     assert len(delays) == 6
     assert max(delays) < 1
+
+
+def test_an_edit_to_a_callee_in_another_file_is_not_served_from_the_cache(tmp_path):
+    shutil.copytree(ROOT / "bsfnum" / "_kernels", tmp_path / "bsfnum" / "_kernels")
+    program = (
+        "import numpy as np; from bsfnum._kernels.farthest import direct;"
+        "bounds = np.full(16, 99.0); direct._lower(np.ones((1, 16)), np.full((1, 1), 3.0), bounds);"
+        "print(bounds[0])"
+    )
+    (tmp_path / "bsfnum" / "__init__.py").touch()
+    simd, results = tmp_path / "bsfnum" / "_kernels" / "simd.py", []
+    for _ in range(2):
+        results.append(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path))
+        simd.write_text(simd.read_text().replace('"fsub"', '"fadd"'))
+    assert [*map(float, results)] == [4, 16]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors all fuse")
+def test_a_processor_without_fused_multiply_add_calls_no_library(tmp_path):
+    program = """
+        from bsfnum import BezierModel, BezierSpace
+        from bsfnum._kernels import bernstein
+        print(BezierModel(BezierSpace.simplex(1, degree=2), [0, 1, 2])([[0.75, 0.25]]).item())
+        print("llvm.fma" in "".join(bernstein._predict.inspect_llvm().values()))
+    """
+    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    output = subprocess.check_output([sys.executable, "-c", textwrap.dedent(program)], env=env)
+    assert output.split() == [b"0.5", b"False"]

@@ -45,7 +45,8 @@ def train(model):
     optimiser = torch.optim.SGD(model.parameters(), 0.5)
     for batch in torch.randint(60, (8, 16)):
         optimiser.zero_grad()
-        nn.functional.cross_entropy(model(X[batch].to(model[0].weight)), LABELS[batch]).backward()
+        logits = model(X[batch].to(model[0].weight))
+        nn.functional.cross_entropy(logits, LABELS[batch].to(logits.device)).backward()
         optimiser.step()
 
 

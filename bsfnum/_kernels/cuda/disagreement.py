@@ -52,11 +52,12 @@ array_scores = _scoring(_array_spread)
 
 
 @functools.cache
-def bezier_kernel(width: int, degree: int, terms: int, tile: int, single: bool) -> Any:
+def bezier_kernel(width: int, degree: int, terms: int, tile: int, single: bool, fused: bool) -> Any:
     """Compile the scores of a Bézier committee, whose predictions are never stored.
 
-    They are the CPU kernel's own operations in its own order, so they have the same bits. The
-    coefficients are flat: (controls, columns padded to whole tiles), members innermost.
+    They are the CPU kernel's own operations in its own order, `fused` if its are, so they have the
+    same bits. The coefficients are flat: (controls, columns padded to whole tiles),
+    members innermost.
     """
     table = width * degree + 1
 
@@ -84,7 +85,10 @@ def bezier_kernel(width: int, degree: int, terms: int, tile: int, single: bool) 
                     basis *= powers[uint64(exponents[uint64(function * terms + term)])]
                 at = controls[uint64(slot)] * stride + column
                 for k in range(tile):
-                    sums[k] = cuda.fma(basis, coefficients[uint64(at + k)], sums[k])
+                    if fused:
+                        sums[k] = cuda.fma(basis, coefficients[uint64(at + k)], sums[k])
+                    else:  # adding zero rounds the product, and cannot be fused again
+                        sums[k] += cuda.fma(basis, coefficients[uint64(at + k)], 0.0)
                 function += 1
             for k in range(tile):
                 if column + k < columns:

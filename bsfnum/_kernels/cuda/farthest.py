@@ -17,8 +17,7 @@ _widen = cuda.jit(device=True)(farthest.widen)
 
 
 @cuda.jit(device=True)
-def _count_below(values: Any, limit: int, inclusive: bool) -> int:
-    low, high = 0, len(values)
+def _first_not_below(values: Any, low: int, high: int, limit: Any, inclusive: bool) -> int:
     while low < high:
         middle = (low + high) >> 1
         if values[middle] < limit or (inclusive and values[middle] == limit):
@@ -36,18 +35,43 @@ def observe_kernel(width: int) -> Any:
 
     @cuda.jit
     def observe(
-        points: Any, cells: Any, sites: Any, site_cells: Any, scale: float, bounds: Any
+        points: Any,
+        cells: Any,
+        rows: Any,
+        sites: Any,
+        site_cells: Any,
+        keys: Any,
+        key_axis: int,
+        scale: float,
+        bounds: Any,
     ) -> None:
-        """Lower each bound to the nearest site of its cell. Sites are scaled, flat and by cell."""
-        row = cuda.grid(1)
-        if row >= len(bounds):
+        """Lower the bounds of `rows` to the nearest sites of their cells.
+
+        Sites are scaled and flat, in order of cell and then of `keys`, their coordinates on
+        `key_axis`. A row works outwards from its own key until that gap alone reaches its bound:
+        rounding is monotone, so no computed distance beyond is less.
+        """
+        if cuda.grid(1) >= len(rows):
             return
+        row = rows[cuda.grid(1)]
         point, totals = cuda.local.array(held, float64), cuda.local.array(TILE, float64)
         for axis in range(held):
             point[axis] = float64(points[row, axis]) * scale
-        site = _count_below(site_cells, cells[row], False)
-        stop, bound = _count_below(site_cells, cells[row], True), bounds[row]
-        while site < stop:
+        key, bound = float64(points[row, key_axis]) * scale, bounds[row]
+        first = _first_not_below(site_cells, 0, len(keys), cells[row], False)
+        stop = _first_not_below(site_cells, first, len(keys), cells[row], True)
+        # Whole tiles from the cell's start, so that neighbouring threads read the same ones.
+        right = _first_not_below(keys, first, stop, key, False)
+        left = right = right - (right - first) % TILE
+        while True:
+            above = max(keys[uint64(right)] - key, 0.0) if right < stop else math.inf
+            below = key - keys[uint64(left - 1)] if left > first else math.inf
+            if bound <= min(above, below) * min(above, below):
+                break
+            if above <= below:
+                site, right = right, right + TILE
+            else:
+                site = left = left - TILE
             for k in range(TILE):
                 totals[k] = 0.0
             for axis in range(width):
@@ -58,7 +82,6 @@ def observe_kernel(width: int) -> Any:
             for k in range(TILE):
                 if (totals[k] < bound) & (k < stop - site):
                     bound = totals[k]
-            site += TILE
         bounds[row] = bound
 
     return observe

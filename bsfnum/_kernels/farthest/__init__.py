@@ -17,7 +17,7 @@ from functools import partial
 import numpy as np
 
 from bsfnum._kernels import exact, kdtree
-from bsfnum._kernels.farthest import buckets, repeats, scan
+from bsfnum._kernels.farthest import buckets, direct, repeats, scan
 from bsfnum._kernels.farthest.choose import FINISHED, LEVEL_DONE, PAUSED, pick
 from bsfnum._kernels.farthest.state import SPENT, TINY, Picks, Pool, scale_for, widen
 from bsfnum._kernels.runtime import Floats, Ints, in_slices, integers
@@ -104,7 +104,7 @@ def _search(
     while status != FINISHED and level > floor:
         level = min(top, level) * (1 - step)
         level = max(level if level > 4 * TINY else 0.0, floor)
-        rows, top = rows_at(level, threads)
+        rows, top, level = rows_at(level, threads)
         live, status, before = finish_scans(rows, level), PAUSED, int(picks.total[0])
         reached = len(live)
         while status == PAUSED:
@@ -118,8 +118,8 @@ def _search(
 
 def _number_cells(cells: Ints, observed_cells: Ints) -> tuple[Ints, Ints, Ints]:
     """Renumber both sets of cells from 0, and list the first row of each unobserved cell."""
-    if len(observed_cells) and not observed_cells.any() and not cells.any():
-        return integers(cells), integers(observed_cells), cells[:0]
+    if not observed_cells.any() and not cells.any():
+        return integers(cells), integers(observed_cells), cells[: int(not len(observed_cells))]
     names = np.union1d(cells, observed_cells)
     cells, observed_cells = np.searchsorted(names, cells), np.searchsorted(names, observed_cells)
     first = np.full(len(names), len(cells))
@@ -150,17 +150,22 @@ def select(
     if len(first):
         observed = np.concatenate([observed, points[first]])
         observed_cells = np.concatenate([observed_cells, cells[first]])
-    rest = _search(
-        points,
-        cells,
-        observed,
-        observed_cells,
-        n - len(first),
-        scale=scale,
-        chunk_size=chunk_size,
-        threads=threads,
-        floor=floor,
-    )
+    rest, left = None, n - len(first)
+    small = left <= direct.MOST_PICKS and points.size * (len(observed) + left) <= direct.MOST_WORK
+    if small and chunk_size >= LANES and not (floor or observed_cells.any()):
+        rest = direct.search(points, observed, left, scale)
+    if rest is None:
+        rest = _search(
+            points,
+            cells,
+            observed,
+            observed_cells,
+            left,
+            scale=scale,
+            chunk_size=chunk_size,
+            threads=threads,
+            floor=floor,
+        )
     picks = np.concatenate([first, rest])
     if floor or len(picks) == n:
         return picks

@@ -28,6 +28,7 @@ from bsfnum._kernels.simd import (
 )
 
 _MEAN_ROWS, _MOST_ROWS = 256, 4096  # in a bucket
+_MARGIN = 1e-4  # far above rounding, so that a bucket's top row can be picked at such a level
 _SAMPLE = 4  # rows for each bucket, from which the splits are chosen
 
 
@@ -182,16 +183,22 @@ def _gather(buckets: Buckets, pool: Pool, chosen: Ints, level: float, out: Ints)
 
 def rows_at(
     buckets: Buckets, pool: Pool, picks: Picks, level: float, threads: int
-) -> tuple[Ints, float]:
-    """Give the rows at or above `level` once every pick is applied, and the largest bound."""
+) -> tuple[Ints, float, float]:
+    """Give the rows at or above a level once every pick is applied, the top bound, and the level.
+
+    That is `level`, or higher if this would reach more buckets than the next picks can use.
+    """
     due = np.flatnonzero(buckets.tops >= level)
     behind = int(picks.total[0] - buckets.seen[due].min(initial=picks.total[0]))
     cost = _MEAN_ROWS * (16 + behind // LANES)
     in_slices(lambda part: _refresh(buckets, picks, due[part], level), len(due), cost, threads)
-    due, rows = due[buckets.tops[due] >= level], [due[:0]]
+    tops, useful = buckets.tops[due], 2 + int(picks.total[0]) // 8
+    if level and len(tops) > useful:
+        level = max(level, np.partition(tops, -useful)[-useful] * (1 - _MARGIN))
+    due, rows = due[tops >= level], [due[:0]]
     while len(due):
         out = np.empty(8 * _MOST_ROWS, np.int64)
         found, done = _gather(buckets, pool, due, level, out)
         rows.append(out[:found])
         due = due[done:]
-    return np.sort(np.concatenate(rows)), float(buckets.tops.max())
+    return np.sort(np.concatenate(rows)), float(buckets.tops.max()), level

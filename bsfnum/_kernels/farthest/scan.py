@@ -76,12 +76,12 @@ def _collect(bounds: Floats, start: int, stop: int, level: float, out: Ints) -> 
     return found, largest(tops)
 
 
-def rows_at(pool: Pool, out: Ints, level: float, threads: int) -> tuple[Ints, float]:
-    """Give the rows whose bounds are at or above `level`, and the largest bound."""
+def rows_at(pool: Pool, out: Ints, level: float, threads: int) -> tuple[Ints, float, float]:
+    """Give the rows whose bounds are at or above `level`, the largest bound, and that level."""
 
     def collect(part: slice) -> tuple[Ints, float]:
         stop, top = _collect(pool.bounds, part.start, part.stop, level, out)
         return out[part.start : stop], top
 
     rows, tops = zip(*in_slices(collect, len(out), 1, threads, most=1 << 19), strict=True)
-    return np.concatenate(rows), max(tops)
+    return np.concatenate(rows), max(tops), level

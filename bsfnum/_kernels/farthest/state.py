@@ -1,7 +1,7 @@
 """What the search knows about candidates and picks, and how far float64 can be trusted."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from bsfnum._kernels.runtime import (
     Ints,
     inlined,
 )
+
+Distance = TypeVar("Distance", float, Floats)
 
 TINY = 2.0**-1000
 SPENT = -1.0  # the bound of a row that is picked, or that repeats a site or an earlier row
@@ -46,5 +48,5 @@ def scale_for(largest: float) -> float:
 
 
 @inlined
-def widen(distance: float, width: int) -> float:
+def widen(distance: Distance, width: int) -> Distance:
     return distance * (1 + (width + 4) * 2.0**-51) + TINY
