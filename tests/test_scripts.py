@@ -22,7 +22,7 @@ def test_the_pareto_example_s_error_falls_and_it_saves_a_picture(tmp_path):
 
 
 def test_a_campaign_beats_both_rivals_on_a_sharp_peak():
-    row = run("benchmark_campaigns.py", "--seeds", 2, "--only", "sharp peak").splitlines()[2]
+    row = run("comparisons", "campaigns", "--seeds", 2, "--only", "sharp peak").splitlines()[2]
     assert max(map(float, row.split("|")[5:7])) < 0.7
 
 
@@ -46,7 +46,7 @@ def test_the_guide_s_stored_metrics_are_current(tmp_path):
 
 def test_the_labelling_benchmark_finds_that_auto_saves_labels():
     flags = "labels --pools digits --budgets 40 --seeds 2 --jobs 1 --strategies auto --alone"
-    assert float(run("benchmark_labelling.py", *flags.split()).split("|")[-2]) > 1.5
+    assert float(run("comparisons", "labelling", *flags.split()).split("|")[-2]) > 1.5
 
 
 def test_the_api_reference_is_current():

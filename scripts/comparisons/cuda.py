@@ -1,13 +1,12 @@
-"""Time both rules on a GPU beside plain torch: warm, whole calls, median of five, in one run.
+"""Time both rules on a GPU beside plain torch: the best of several warm, whole calls.
 
 The torch side of coverage gets the fastest of several chunk sizes, with `cdist` by matrix product.
 """
 
-import statistics
-import time
 from functools import partial
 
 import torch
+from timing import best_time
 
 from bsfnum import BezierModel, BezierSpace, Ensemble, Points
 from bsfnum.active_learning import (
@@ -17,16 +16,8 @@ from bsfnum.active_learning import (
 )
 
 
-def timed(call, repeats=5):
-    call()
-    times = []
-    for _ in range(repeats):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        call()
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def timed(call):
+    return best_time(lambda: (call(), torch.cuda.synchronize()), 0.2)[1]
 
 
 def simplex_rows(rows, dtype):
@@ -59,7 +50,7 @@ def compare_coverage(pool, observed, n):
     )
     if pool.dtype == torch.float64:
         assert torch.equal(ours(), plain(32_768))
-    best = min(timed(partial(plain, chunk), repeats=1) for chunk in (4096, 32_768, 131_072))
+    best = min(timed(partial(plain, chunk)) for chunk in (4096, 32_768, 131_072))
     sizes = f"{len(pool):,} x {len(observed):,}, width {pool.shape[1]}, n={n:,}"
     report(f"farthest_indices, {sizes}, {str(pool.dtype)[6:]}", timed(ours), best)
 
@@ -98,7 +89,3 @@ def main():
         compare_coverage(rows[:size], rows[size:], n)
     for size in 10**6, 10**7:
         compare_committee(simplex_rows(size, torch.float32))
-
-
-if __name__ == "__main__":
-    main()

@@ -82,7 +82,3 @@ def main():
         scores = np.array([[each[method] for each in runs] for runs in results])
         cells = (f"{s.mean():.3f} ± {s.std(ddof=1) / len(s) ** 0.5:.3f}" for s in scores)
         print(f"| {method} | {' | '.join(cells)} |")
-
-
-if __name__ == "__main__":
-    main()

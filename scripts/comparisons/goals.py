@@ -4,8 +4,6 @@
 parts "optuna" and "botorch" need that peer, whose regrets are kept in --cache if that is given.
 """
 
-from timing import best_time  # isort: skip
-
 import argparse
 import copy
 import json
@@ -23,6 +21,7 @@ from goal_problems import PROBLEMS, cube
 from goal_rivals import BUDGET, Trial, botorch_s, optuna_s
 from goal_tables import FIRST, Catalogue
 from joblib import Memory, Parallel, delayed
+from timing import best_time
 
 from bsfnum import Campaign, Choice, Design, Maximize, Minimize, Range, SurpriseWarning, Within
 
@@ -165,7 +164,3 @@ def main():
     torch.set_num_threads(1)
     for part in options.parts:
         parts[part](options)
-
-
-if __name__ == "__main__":
-    main()

@@ -5,8 +5,6 @@ ResNet-50. Texts are made from templates, images are crops of three sample photo
 are the networks' own. Times are the best of three warm calls on one thread.
 """
 
-from timing import best_time, extra_memory  # isort: skip
-
 import argparse
 import importlib.util
 import itertools
@@ -21,6 +19,7 @@ import torch
 import transformers
 from matplotlib import cbook, pyplot
 from sklearn.datasets import load_sample_images
+from timing import best_time, extra_memory
 from torch.utils.data import DataLoader
 
 from bsfnum import Ensemble
@@ -148,7 +147,3 @@ def main():
     compare("DistilBERT", texts, 256, 96)
     print(f"| DistilBERT | Dropout members' variance, of train mode's | {dropout_share():.0%} |")
     compare("ResNet-50", images, 24, 24)
-
-
-if __name__ == "__main__":
-    main()

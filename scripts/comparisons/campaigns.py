@@ -6,8 +6,6 @@ The headline is the held-out problems, on which no default was chosen.
 Needs the `sklearn` extra. Without --data, only the synthetic responses run.
 """
 
-from timing import best_time  # isort: skip
-
 import argparse
 import copy
 from functools import partial
@@ -18,6 +16,7 @@ import torch
 from campaign_problems import HELD_OUT, SYNTHETIC, measured
 from campaign_rivals import committee, gaussian_process
 from joblib import Parallel, delayed
+from timing import best_time
 
 from bsfnum import BezierSpace, Campaign, Points
 
@@ -131,7 +130,3 @@ def main():
         coverages = [result[1] for result in results]
         print(f"\nCoverage: median {np.median(coverages):.1%}, least {min(coverages):.1%}")
         warm_rounds()
-
-
-if __name__ == "__main__":
-    main()

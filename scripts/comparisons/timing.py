@@ -1,22 +1,19 @@
-"""What the benchmarks share. Import it before NumPy: BLAS reads its thread count when it loads."""
+"""How every comparison measures time and memory."""
 
-import os
 import threading
 import time
 
 import psutil
 
-for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ[variable] = "1"
-
 
 def best_time(call, seconds):
-    """Warm up, then give the answer and the best time of at least three calls."""
-    answer, times = call(), []
-    while len(times) < 3 or sum(times) < seconds:
+    """Warm up, then give the answer and the best time of three or more calls, or one slow one."""
+    answer, times, total = call(), [], 0
+    while total < seconds or (len(times) < 3 and total < 5):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
+        total += times[-1]
     return answer, min(times)
 
 

@@ -6,12 +6,8 @@ of ten. After each, `MCDropout` trains a network of 128 hidden units afresh, and
 held-out third. For one seed, all strategies share the split, the start and the weights.
 """
 
-from timing import best_time, extra_memory  # isort: skip
-
 import argparse
-import functools
 import importlib.util
-import time
 import warnings
 from pathlib import Path
 
@@ -21,8 +17,7 @@ import torch
 from labelling_pools import pools
 from torch import nn
 
-from bsfnum import Ensemble, Labelling
-from bsfnum.active_learning import query_pool
+from bsfnum import Labelling
 from bsfnum.core.features import LastLayer
 from bsfnum.methods import MCDropout
 
@@ -130,33 +125,9 @@ def honesty(name, make, options):
     print(f"| {name} | {' | '.join(cells)} | {covered:.0%} | {better.mean():.0%} |", flush=True)
 
 
-def speed(alone):
-    torch.manual_seed(0)
-    options = {"task": "classification", "exclude": range(START), "seed": 0}
-    x = torch.randn(1_000_000, 8)
-    members = Ensemble.from_stochastic(network(8, 32, 10), 30, seed=0)
-    query_pool(members, x[:5000], 1, **options)
-    memory = extra_memory(lambda: query_pool(members, x, 100, **options))[1]
-    seconds = best_time(lambda: query_pool(members, x, 100, **options), 0)[1]
-    print(f"auto, 100 of 1,000,000 rows: {seconds:.2f} s and {memory:.0f} MB", flush=True)
-    x = torch.randn(200, 384)[torch.randint(200, (100_000,))] + torch.randn(100_000, 384)
-    head, labels = nn.Linear(384, 10), dict.fromkeys(range(START), 0)
-    functions = lambda v: head(torch.as_tensor(v).float()).softmax(dim=1).numpy(), lambda v: v
-    for ours, theirs in ("typiclust", "TypiClust"), ("coverage", "CoreSet"), ("badge", "BADGE"):
-        call = functools.partial(query_pool, Ensemble([head]), x, 100, ours, **options)
-        line = f"{ours}, 100 of 100,000 rows of 384 features: {best_time(call, 0)[1]:.2f} s"
-        if not alone:
-            from labelling_rivals import picks
-
-            start = time.perf_counter()  # once, since it takes long
-            picks(theirs, *functions, x.numpy(), labels, 100, 0)
-            line += f"; scikit-activeml {time.perf_counter() - start:.1f} s"
-        print(line, flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["labels", "estimates", "speed"])
+    parser.add_argument("measure", choices=["labels", "estimates"])
     parser.add_argument("--data", type=Path, default=Path(), help="the folder of tables")
     parser.add_argument("--pools", nargs="+")
     parser.add_argument("--strategies", nargs="+", default=["auto"])
@@ -166,8 +137,6 @@ def main():
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
     options = parser.parse_args()
     options.alone |= importlib.util.find_spec("skactiveml") is None
-    if options.measure == "speed":
-        return speed(options.alone)
     budgets = " | ".join(map(str, options.budgets))
     if options.measure == "labels":
         print(f"| Pool | Strategy | {budgets} | Standard error | Random labels needed |")
@@ -180,7 +149,3 @@ def main():
             options.measure == "labels" or "imbalanced" not in name
         ):
             (efficiency if options.measure == "labels" else honesty)(name, make, options)
-
-
-if __name__ == "__main__":
-    main()

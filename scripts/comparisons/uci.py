@@ -81,7 +81,3 @@ def main():
             mean, error = np.mean(results, 0), np.std(results, 0, ddof=1) / len(results) ** 0.5
             cells = " | ".join(f"{mean[k]:.2f} ± {error[k]:.2f}" for k in range(2))
             print(f"| {path.stem} | {name} | {cells} | {mean[2]:.1%} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()

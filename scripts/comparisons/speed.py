@@ -1,0 +1,71 @@
+"""Time every feature through every interface beside its best rival, and list the worst ratio first.
+
+Each figure is the best of several warm, whole public calls, on one thread unless its name says two.
+Inputs are generated from --seed. Answers that involve no randomness are compared before they count.
+A rival that is not installed is left out: see the `peers` extra.
+"""
+
+import argparse
+import json
+import platform
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+from cases import CASES
+from timing import best_time
+
+
+def measure(case, seed, seconds):
+    def run(build):
+        torch.manual_seed(seed)
+        torch.set_num_threads(1)
+        calls = build(seed)
+        if case.times_itself:
+            return None, min(calls() for _ in range(2))
+        tried = [best_time(call, seconds) for call in (calls if type(calls) is list else [calls])]
+        return min(tried, key=lambda result: result[1])
+
+    answer, time = run(case.ours)
+    row = {"work": case.name, "group": case.group, "seconds": time, "rival": None}
+    if case.theirs:
+        try:
+            expected, theirs = run(case.theirs)
+        except ModuleNotFoundError as error:
+            print(f"{error.name} is not installed", file=sys.stderr)
+            return row
+        if case.same:
+            torch.testing.assert_close(answer, expected, check_dtype=False)
+        row |= {"rival": case.rival, "rival_seconds": theirs, "ratio": theirs / time}
+    met = row["ratio"] >= case.target if case.theirs else time <= case.target
+    return row | ({} if met else {"missed": f"{case.target}{'x' if case.theirs else ' s'}"})
+
+
+def line(row):
+    cells = [row["work"], f"{1e3 * row['seconds']:,.3f}", "", "", ""]
+    if row["rival"]:
+        cells[2:] = row["rival"], f"{1e3 * row['rival_seconds']:,.3f}", f"{row['ratio']:.2f}x"
+    return f"| {' | '.join(cells)} | {row.get('missed', '')} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", help="run the rows whose group or name has one of these")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seconds", type=float, default=0.5, help="time spent on each figure")
+    parser.add_argument("--output", type=Path, help="also write the rows here, as JSON")
+    options, rows = parser.parse_args(), []
+    warnings.simplefilter("ignore")
+    for case in CASES:
+        if any(word in f"{case.group}: {case.name}" for word in options.only or [""]):
+            rows.append(measure(case, options.seed, options.seconds))
+            print(line(rows[-1]), file=sys.stderr, flush=True)
+    if options.output:
+        options.output.write_text(json.dumps(rows, indent=1) + "\n")
+    print(f"{platform.platform()}, Python {platform.python_version()}, torch {torch.__version__}\n")
+    print(
+        "| Work | bsfnum (ms) | Rival | Rival (ms) | Speed-up | Missed |\n|---|--:|---|--:|--:|--:|"
+    )
+    rows.sort(key=lambda row: (row.get("ratio", float("inf")), -row["seconds"]))
+    print(*map(line, rows), sep="\n")
