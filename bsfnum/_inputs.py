@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -18,7 +17,7 @@ def as_floats(data: Any, name: str, *, copy: bool = False) -> Tensor:
     A tensor keeps its autograd link and is never copied; `copy` detaches other data from its
     owner's later edits.
     """
-    if isinstance(data, list | tuple) and data and all(isinstance(x, Tensor) for x in data):
+    if isinstance(data, (list, tuple)) and data and all(isinstance(x, Tensor) for x in data):
         if len({row.shape for row in data}) > 1:
             raise ValueError(f"{name} has rows of different shapes; give them all one shape")
         data = torch.stack(list(data))
@@ -38,7 +37,8 @@ def _as_array(data: Any, name: str) -> NDArray[Any]:
     if isinstance(data, np.ma.MaskedArray):
         data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
     try:
-        array = np.asarray(data)
+        # NumPy takes ten times as long to ask a table for its values.
+        array = np.asarray(data.to_numpy() if hasattr(type(data), "iloc") else data)
     except ValueError:
         raise ValueError(_describe_bad_row(data, name)) from None
     except RuntimeError:
@@ -159,18 +159,6 @@ def as_batch_size(n: Any, pool: int) -> int:
 def require_type(value: Any, kind: type, name: str) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
-
-
-def free_memory() -> int:
-    """Give the bytes that can still be allocated."""
-    return int(psutil.virtual_memory().available)
-
-
-def require_memory(floats: int, job: str, cure: str) -> None:
-    """Refuse a job whose float64 values cannot fit in the memory that is free."""
-    if floats > 1 << 24 and floats * 8 > (free := free_memory()):
-        need = f"about {floats >> 27:,}" if floats < 1 << 60 else "billions of"
-        raise ValueError(f"{job} needs {need} GiB of memory, and {free >> 30} GiB is free; {cure}")
 
 
 def local_generator(seed: int | None) -> torch.Generator:

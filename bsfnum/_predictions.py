@@ -58,7 +58,14 @@ def require_classes(scores: Tensor, name: str, *, members: bool = False) -> None
 def as_probabilities(data: Any, name: str, *, members: bool = False) -> Tensor:
     probabilities = as_floats(data, name)
     require_classes(probabilities, name, members=members)
-    by_row = probabilities.detach().movedim(-2, 0)
+    values = probabilities.detach()
+    low, high = torch.aminmax(values @ values.new_ones(values.shape[-1]))
+    if (
+        values.amin().item() >= 0
+        and 1 - _SUM_TOLERANCE / 2 < low.item() <= high.item() < 1 + _SUM_TOLERANCE / 2
+    ):
+        return probabilities
+    by_row = values.movedim(-2, 0)
     require_finite(by_row, name)
     if (bad := (by_row < 0).any(dim=-1) | ((by_row.sum(dim=-1) - 1).abs() > _SUM_TOLERANCE)).any():
         raise ValueError(
@@ -68,8 +75,13 @@ def as_probabilities(data: Any, name: str, *, members: bool = False) -> Tensor:
     return probabilities
 
 
-def _require_within(labels: Tensor, classes: int, name: str, allowed: Tensor | bool) -> None:
-    if (bad := ((labels < 0) | (labels >= classes)) & ~torch.as_tensor(allowed)).any():
+def _require_within(labels: Tensor, classes: int, name: str, may_ignore: bool) -> None:
+    low, high = torch.aminmax(labels) if labels.numel() else (0, 0)
+    if int(low) >= 0 and int(high) < classes:
+        return
+    if (
+        bad := ((labels < 0) | (labels >= classes)) & ((labels != IGNORED) | (not may_ignore))
+    ).any():
         raise ValueError(
             f"{name} row {first_row(bad)} is {labels[bad][0].item()}; classes run from 0 to "
             f"{classes - 1}, in the order of the outputs"
@@ -95,7 +107,7 @@ def as_dense_labels(data: Any, shape: tuple[int, ...], name: str) -> Tensor:
             f"{' x '.join(map(str, shape[:-1]))} rows"
         )
     labels = labels.reshape(shape[:-1])
-    _require_within(labels, max(2, shape[-1]), name, labels == IGNORED)
+    _require_within(labels, max(2, shape[-1]), name, True)
     return labels
 
 

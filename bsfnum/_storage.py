@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import psutil
+
+from bsfnum._memory import free_memory
 
 PathLike = str | os.PathLike[str]
 
@@ -107,7 +108,7 @@ def require_version(stored: Mapping[str, Any], version: int) -> None:
 def read_archive(file: IO[bytes]) -> dict[str, Any]:
     with zipfile.ZipFile(file) as archive:
         wanted = [m for m in archive.infolist() if m.filename.endswith((".json", ".npy"))]
-        if 2 * sum(member.file_size for member in wanted) > psutil.virtual_memory().available:
+        if 2 * sum(member.file_size for member in wanted) > free_memory():
             raise ValueError("it would not fit in memory")
         return {
             member.filename: _decode(member.filename, archive.read(member)) for member in wanted

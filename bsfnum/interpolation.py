@@ -17,11 +17,11 @@ from bsfnum._inputs import (
     as_integers,
     as_rows,
     require_finite,
-    require_memory,
     require_type,
     to_numpy,
 )
 from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._memory import require_memory
 from bsfnum.bezier.gluing import glue_complex
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape, lattice

@@ -6,10 +6,11 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, as_floats, first_row, require_finite
+from bsfnum._inputs import as_count, as_floats, first_row, require_finite, to_numpy
 from bsfnum._predictions import (
     as_labels,
     as_probabilities,
@@ -38,9 +39,9 @@ def negative_log_likelihood(probs: Any, targets: Any) -> float:
 def brier_score(probs: Any, targets: Any) -> float:
     """Give the mean squared distance to the one-hot target, summed over classes: 0 to 2."""
     probabilities, labels = _classified(probs, targets)
-    errors = probabilities.to(torch.float64, copy=True)
-    errors[torch.arange(len(labels)), labels] -= 1
-    return errors.square().sum(dim=1).mean().item()
+    errors = to_numpy(probabilities).astype(np.float64)
+    errors[np.arange(len(errors)), to_numpy(labels)] -= 1
+    return float(np.vdot(errors, errors)) / len(errors)
 
 
 def reliability_diagram(probs: Any, targets: Any, n_bins: int = 15) -> dict[str, list[float]]:

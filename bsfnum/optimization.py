@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from bsfnum._inputs import (
-    as_count,
-    next_seed,
-    require_memory,
-    require_type,
-)
+from bsfnum._inputs import as_count, next_seed, require_type
+from bsfnum._memory import require_memory
 from bsfnum.bezier.basis import gram
 from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
 from bsfnum.bezier.model import BezierModel

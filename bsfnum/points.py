@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from bsfnum._inputs import (
@@ -32,7 +33,7 @@ def as_parameters(data: Any, name: str, *, copy: bool = False) -> Tensor:
     parameters = as_floats(data, name, copy=copy)
     if parameters.shape == (0,):
         return parameters.reshape(0, 0)
-    if parameters.ndim != 2 or (len(parameters) and not parameters.shape[1]):
+    if parameters.ndim != 2 or (parameters.shape[0] and not parameters.shape[1]):
         raise ValueError(
             f"{name} must have shape (rows, width), not {tuple(parameters.shape)}; "
             "write one point as [[...]], and a setting x in [0, 1] as the row [1 - x, x]"
@@ -41,7 +42,7 @@ def as_parameters(data: Any, name: str, *, copy: bool = False) -> Tensor:
 
 
 def _as_cell_ids(cell_ids: Any, parameters: Tensor) -> Tensor:
-    rows = len(parameters)
+    rows = parameters.shape[0]
     if cell_ids is None:
         return torch.zeros(rows, dtype=torch.int64, device=parameters.device)
     ids = as_integers(cell_ids, "cell_ids").to(parameters.device)
@@ -103,6 +104,13 @@ class Points:
         require_finite(rows, "parameters")
         object.__setattr__(self, "parameters", rows)
         object.__setattr__(self, "cell_ids", _as_cell_ids(cell_ids, rows))
+
+    @staticmethod
+    def _unchecked(rows: NDArray[np.float64], cells: NDArray[np.int64]) -> "Points":
+        """Wrap arrays that the library has just made, and knows to be sound."""
+        points = object.__new__(Points)
+        vars(points).update(parameters=torch.from_numpy(rows), cell_ids=torch.from_numpy(cells))
+        return points
 
     @staticmethod
     def from_amounts(

@@ -6,19 +6,15 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from bsfnum._inputs import (
-    as_count,
-    as_floats,
-    local_generator,
-    require_memory,
-    require_type,
-    to_numpy,
-)
+from bsfnum._inputs import as_count, as_floats, local_generator, require_type, to_numpy
 from bsfnum._kernels.runtime import Floats
+from bsfnum._memory import require_memory
 from bsfnum.bezier.gluing import number_lattices
-from bsfnum.bezier.shape import count_lattice, lattice
+from bsfnum.bezier.shape import Shape, count_lattice, lattice
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Points
+
+_BLOCK_ROWS = 4096  # which stay in the cache
 
 
 def odds_of_cells(space: BezierSpace, cell_weights: Any) -> Floats:
@@ -61,7 +57,11 @@ def sample(
     if method not in ("random", "sobol"):
         raise ValueError(f"method must be 'random' or 'sobol', not {method!r}")
     require_memory(5 * n * space.width, f"sampling {n:,} points", "lower n")
-    cumulative = np.cumsum(odds_of_cells(space, cell_weights))
+    odds = (
+        odds_of_cells(space, cell_weights)
+        if space.n_cells > 1 or cell_weights is not None
+        else None
+    )
     axes = max(1, *(sum(shape.dimensions) + (space.n_cells > 1) for shape in space.shapes))
     if method == "random":
         draws = torch.rand(n, axes, generator=generator, dtype=torch.float64, device="cpu")
@@ -69,15 +69,28 @@ def sample(
         engine = torch.quasirandom.SobolEngine(axes, scramble=True, seed=generator.initial_seed())
         draws = engine.draw(n, dtype=torch.float64)
         draws[0] = engine.shift.double() / 2**engine.MAXBIT  # torch rounds it to the default dtype
-    uniform = np.minimum(to_numpy(draws), np.nextafter(1, 0))
-    cells = np.searchsorted(cumulative / cumulative[-1], uniform[:, -1], side="right")
-    rows = np.zeros((n, space.width))
+    uniform, cells = to_numpy(draws), np.zeros(n, np.int64)
+    if odds is None:
+        return Points._unchecked(_spread(space.shapes[0], uniform), cells)
+    cumulative, rows = np.cumsum(odds), np.zeros((n, space.width))
+    lots = np.minimum(uniform[:, -1], np.nextafter(1, 0))
+    cells = np.searchsorted(cumulative / cumulative[-1], lots, side="right")
     for kind, shape in enumerate(space.shapes):
         chosen = space.cell_shapes[cells] == kind
-        # With k breaks to go, the share that is kept has density k * s**(k - 1).
-        left = np.array([k for dimension in shape.dimensions for k in range(dimension, 0, -1)])
-        rows[chosen, : shape.width] = shape.break_sticks(uniform[chosen, : len(left)] ** (1 / left))
-    return Points(torch.from_numpy(rows), cells)
+        rows[chosen, : shape.width] = _spread(shape, uniform[chosen])
+    return Points._unchecked(rows, cells)
+
+
+def _spread(shape: Shape, uniform: Floats) -> Floats:
+    """Map a cube onto a cell. With k breaks to go, the share kept has density k s**(k - 1)."""
+    left = [k for dimension in shape.dimensions for k in range(dimension, 0, -1)]
+    rows = np.empty((len(uniform), shape.width))
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        shares = uniform[start : start + _BLOCK_ROWS, : len(left)].T.copy()
+        for row, k in zip(shares, left, strict=True):
+            row **= 1 / k
+        rows[start : start + _BLOCK_ROWS] = shape.break_sticks(shares.T)
+    return rows
 
 
 def grid(space: BezierSpace, resolution: int = 10, *, cells: Iterable[Any] | None = None) -> Points:
@@ -88,8 +101,18 @@ def grid(space: BezierSpace, resolution: int = 10, *, cells: Iterable[Any] | Non
     """
     require_type(space, BezierSpace, "space")
     resolution = as_count(resolution, "resolution")
+    job, cure = (
+        f"a grid of resolution {resolution}",
+        "it is too large, so lower the resolution or use sample",
+    )
     if cells is not None and (isinstance(cells, str) or not isinstance(cells, Iterable)):
         raise TypeError(f"cells must be a list of cells, like [{cells!r}]")
+    if space.mesh is None and cells is None:
+        dimensions = space.shapes[0].dimensions
+        totals = [resolution] * len(dimensions)
+        require_memory(4 * space.width * count_lattice(dimensions, totals), job, cure)
+        rows = lattice(dimensions, totals) / resolution
+        return Points._unchecked(rows, np.zeros(len(rows), np.int64))
     ids = space.main_cells if cells is None else np.unique([space.cell_id(cell) for cell in cells])
     if not len(ids):
         raise ValueError("cells is empty; list at least one cell")
@@ -101,8 +124,8 @@ def grid(space: BezierSpace, resolution: int = 10, *, cells: Iterable[Any] | Non
         4
         * space.width
         * sum(len(members) * count_lattice(d, totals) for members, d, totals in groups),
-        f"a grid of resolution {resolution}",
-        "it is too large, so lower the resolution or use sample",
+        job,
+        cure,
     )
     points = Points.concatenate(
         space.repeat(lattice(dimensions, totals) / resolution, members)

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from bsfnum._inputs import to_numpy
+from bsfnum._inputs import as_floats, to_numpy
 from bsfnum._kernels.runtime import Floats
 from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
 from bsfnum.bezier.fitting import fit
@@ -48,13 +47,16 @@ class BezierRegressor(RegressorMixin, BaseEstimator):
         self.solver = solver
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        samples = Samples(X, y, weights=sample_weight)
+        if y is None:
+            raise ValueError("BezierRegressor requires y to be passed, but the target y is None")
+        values = as_floats(y, "values")
+        samples = Samples(X, values, weights=sample_weight)
         width = samples.points.parameters.shape[1]
         dimensions = [max(width - 1, 0)] if self.dimensions is None else self.dimensions
         space = BezierSpace.simploid(dimensions, self.degree)
         result = fit(space, samples, penalty=self.penalty, fixed=self.fixed, solver=self.solver)
         validate_data(self, X, skip_check_array=True)  # records the columns' names and number
-        self.result_, self.model_, self._flat = result, result.model, np.ndim(y) == 1
+        self.result_, self.model_, self._flat = result, result.model, values.ndim == 1
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -66,5 +68,5 @@ class BezierRegressor(RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = tags.input_tags.positive_only = True
         return tags

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from bsfnum._inputs import as_floats, require_finite
-from bsfnum._predictions import as_probabilities, as_spreads, entropy, mutual_information
+from bsfnum._predictions import as_probabilities, as_spreads, entropy
 
 
 class Uncertainty(NamedTuple):
@@ -24,7 +24,8 @@ def decompose_classification_uncertainty(probs: Any) -> Uncertainty:
     """
     probabilities = as_probabilities(probs, "probs", members=True)
     wide = probabilities.double()  # the difference cancels
-    parts = entropy(wide.mean(dim=0)), entropy(wide).mean(dim=0), mutual_information(wide)
+    total, aleatoric = entropy(wide.mean(dim=0)), entropy(wide).mean(dim=0)
+    parts = total, aleatoric, (total - aleatoric).clamp(min=0)
     return Uncertainty(*(part.to(probabilities.dtype) for part in parts))
 
 

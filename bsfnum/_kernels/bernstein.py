@@ -21,7 +21,7 @@ from bsfnum._kernels.runtime import (
     kernel,
     subroutine,
 )
-from bsfnum._kernels.simd import LANES, fma, load, round_to_float32, splat, store
+from bsfnum._kernels.simd import LANES, fma, lane, load, round_to_float32, splat, store, total
 
 
 class Tables(NamedTuple):
@@ -48,8 +48,9 @@ class Scratch(NamedTuple):
 
 
 def scratch_for(tables: Tables, width: int, columns: int) -> Scratch:
-    sizes = width * max(tables.degree, 1) + 1, tables.largest, columns
-    return Scratch(*(np.ones(size * LANES) for size in sizes))
+    powers = np.empty((width * max(tables.degree, 1) + 1) * LANES)
+    powers.fill(1)
+    return Scratch(powers, np.empty(tables.largest * LANES), np.empty(columns * LANES))
 
 
 @subroutine
@@ -178,3 +179,88 @@ def local_basis(tables: Tables, points: Floats, cells: Ints) -> Floats:
     out = np.zeros((tables.largest, len(points)))
     _basis(tables, points, cells, scratch_for(tables, points.shape[1], 0), out)
     return out.T
+
+
+@kernel
+def _pull_back(
+    tables: Tables,
+    points: Floats,
+    cells: Ints,
+    columns: Floats,
+    gradient: Floats,
+    work: Scratch,
+    slopes: Floats,
+    to_columns: Floats,
+    to_points: Floats,
+) -> None:
+    """Add the gradient's products with the basis to `to_columns`, and set `to_points`.
+
+    Either may be empty. `slopes` is scratch, and gathers the gradient by each power.
+    """
+    start, terms, degree = 0, tables.powers.shape[1], tables.degree
+    while start < len(points):
+        count, cell = block_basis(tables, points, cells, start, work), cells[start]
+        for column in range(len(columns)):
+            for row in range(LANES):
+                work.values[column * LANES + row] = (
+                    gradient[start + row, column] if row < count else 0
+                )
+        for at in range(0, len(slopes), LANES):
+            store(slopes, at, splat(0.0))
+        for local in range(tables.offsets[cell + 1] - tables.offsets[cell]):
+            control, function = (
+                tables.controls[tables.offsets[cell] + local],
+                tables.first[cell] + local,
+            )
+            basis, weight = load(work.basis, local * LANES), splat(0.0)
+            for column in range(len(columns)):
+                pulled = load(work.values, column * LANES)
+                weight = fma(pulled, splat(columns[column, control]), weight)
+                if len(to_columns):
+                    to_columns[column, control] += total(pulled * basis)
+            for term in range(terms if len(to_points) else 0):
+                others = weight * splat(tables.scales[function])
+                for other in range(terms):
+                    if other != term:
+                        others = others * load(work.powers, tables.powers[function, other] * LANES)
+                at = tables.powers[function, term] * LANES
+                store(slopes, at, load(slopes, at) + others)
+        for axis in range(to_points.shape[1] if len(to_points) else 0):
+            at = axis * degree * LANES
+            slope = load(slopes, at + LANES)
+            for exponent in range(1, degree):
+                lower = load(work.powers, at + exponent * LANES) * splat(exponent + 1.0)
+                slope = fma(lower, load(slopes, at + (exponent + 1) * LANES), slope)
+            for row in range(count):
+                to_points[start + row, axis] = lane(slope, row)
+        start += count
+
+
+def pull_back(
+    tables: Tables,
+    points: NDArray[Any],
+    cells: Ints,
+    coefficients: NDArray[Any],
+    gradient: NDArray[Any],
+    wanted: tuple[bool, bool],
+) -> tuple[Floats, Floats]:
+    """Turn a gradient by `predict`'s result into those `wanted`: by points, and by coefficients."""
+    (members, controls, _), columns = coefficients.shape, as_columns(coefficients)
+    flat = gradient.transpose(1, 2, 0).reshape(len(points), len(columns))
+    to_points = np.empty((len(points) * wanted[0], points.shape[1]))
+    to_columns = np.zeros((len(columns) * wanted[1], controls))
+
+    def work(rows: Any, points: Floats, cells: Ints) -> None:
+        scratch = scratch_for(tables, points.shape[1], len(columns))
+        slopes, own = (
+            np.empty(len(scratch.powers)),
+            np.empty((len(points) * wanted[0], points.shape[1])),
+        )
+        _pull_back(
+            tables, points, cells, columns, doubles(flat[rows]), scratch, slopes, to_columns, own
+        )
+        if wanted[0]:
+            to_points[rows] = own
+
+    in_cell_order(work, tables, points, cells, 16 * len(columns), threads=1)
+    return to_points, to_columns.reshape(-1, members, controls).transpose(1, 2, 0)

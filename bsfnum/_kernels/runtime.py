@@ -20,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 SLICE_WORK = 50_000_000
 _SHARED_WORK = 3_000_000  # the least that is worth handing to another thread
 SLICE_ROWS = 1 << 16
+_FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 
 # Kernels never allocate, so reference counting (`_nrt`) would only slow their inner calls.
 # `parallel` is not fork-safe and `fastmath` would void the error bounds: both stay off.
@@ -50,20 +51,28 @@ def inlined(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def _laid_out(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return (
+        array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
+    )
+
+
 def doubles(array: NDArray[Any]) -> Floats:
     """Give `array` the one layout that kernels are compiled for, copying only if it must."""
-    return np.require(array, np.float64, ["C", "W", "A"])
+    return _laid_out(array, _FLOAT)
 
 
 def integers(array: NDArray[Any]) -> Ints:
     """Do as `doubles` does, for cell IDs."""
-    return np.require(array, np.int64, ["C", "W", "A"])
+    return _laid_out(array, _INTEGER)
 
 
 def in_slices(
     work: Callable[[slice], Result], rows: int, row_cost: int, threads: int, most: int = SLICE_ROWS
 ) -> list[Result]:
     """Call `work` on short slices that cover `rows` rows of at most `row_cost` operations each."""
+    if 0 < rows <= most and rows * row_cost <= _SHARED_WORK:
+        return [work(slice(0, rows))]
     step = min(most, max(1, SLICE_WORK // max(1, row_cost)))
     if threads > 1:  # finer slices let the threads finish together
         step = min(step, max(-(-rows // (16 * threads)), _SHARED_WORK // max(1, row_cost), 1))

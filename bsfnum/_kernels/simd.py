@@ -122,12 +122,11 @@ def maximum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _extreme(builder: Any, vector: Any, comparison: str) -> Any:
+def _reduce(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     half = LANES // 2
     while half:
         low = _shuffle(builder, vector, list(range(half)))
-        high = _shuffle(builder, vector, list(range(half, 2 * half)))
-        vector = builder.select(builder.fcmp_ordered(comparison, low, high), low, high)
+        vector = combine(low, _shuffle(builder, vector, list(range(half, 2 * half))))
         half //= 2
     return builder.extract_element(vector, _INDEX(0))
 
@@ -135,13 +134,23 @@ def _extreme(builder: Any, vector: Any, comparison: str) -> Any:
 @_operation(types.float64, _lanes)
 def smallest(builder: Any, vector: Any) -> Any:
     """Find the least lane. No lane may be NaN."""
-    return _extreme(builder, vector, "<")
+    return _reduce(
+        builder, vector, lambda a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
+    )
 
 
 @_operation(types.float64, _lanes)
 def largest(builder: Any, vector: Any) -> Any:
     """Find the greatest lane. No lane may be NaN."""
-    return _extreme(builder, vector, ">")
+    return _reduce(
+        builder, vector, lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    )
+
+
+@_operation(types.float64, _lanes)
+def total(builder: Any, vector: Any) -> Any:
+    """Add up the lanes."""
+    return _reduce(builder, vector, builder.fadd)
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:

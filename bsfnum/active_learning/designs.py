@@ -13,16 +13,18 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 import torch
+from scipy.sparse import csr_array
 
-from bsfnum._inputs import as_batch_size, require_memory, require_type, to_numpy
+from bsfnum._inputs import as_batch_size, require_type, to_numpy
 from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats, doubles
-from bsfnum.bezier.basis import design, gram
+from bsfnum._memory import require_memory
+from bsfnum.active_learning._mesh import MeshControls
+from bsfnum.bezier.basis import design, gram, sparse_design
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.smooth import default_space, layout_of
 from bsfnum.bezier.smooth.projection import (
     Projector,
-    control_sites,
     degrees_within,
     dirichlet_nodes,
 )
@@ -30,7 +32,7 @@ from bsfnum.bezier.space import BezierSpace
 from bsfnum.gp.layout import chunks
 from bsfnum.gp.pending import Pending
 from bsfnum.gp.priors import MEAN_VARIANCE, USUAL_NOISE, usual_prior
-from bsfnum.gp.reduction import earliest_best, reduce_variance
+from bsfnum.gp.reduction import Streamed, earliest_best, reduce_variance
 from bsfnum.points import Samples, Selection, unpack
 
 _MAX_CONTROLS = 5000
@@ -65,22 +67,29 @@ def query_by_variance_reduction(
     within = None if region is None else _Rows(space, region, "region")
     if within is not None and not within.weights.any():
         raise ValueError("region is empty; leave it out to average over the whole domain")
-    space, root, moments = _prior(space)
+    if space.mesh is not None:
+        _checked_size(space)
+        region_rows = None if within is None else within.sparse(space)
+        mean = csr_array(gram(space)) if region_rows is None else region_rows.T @ region_rows
+        edges, seen = layout_of(space).edges, known.sparse(space)
+        controls = MeshControls(space, edges, pool.points, pool.cells, seen, mean)
+        return pool.select(reduce_variance([Streamed(controls, USUAL_NOISE)], n))
+    space, root, moments = _cell_prior(space.shapes[0].dimensions)
     if within is not None:
         triangle = _triangle(within.features(space, root), root[:0])
         moments = triangle.T @ triangle
     # In the prior's own coordinates the covariance is state @ state.T, and M is `moments`.
     state = _conditioned(known.features(space, root / math.sqrt(USUAL_NOISE)), len(root.T), 1)
     candidates = _Coefficients(space, pool, root @ state, state.T @ moments @ state)
-    return pool.select(reduce_variance([candidates], n))
+    return pool.select(reduce_variance([Streamed(candidates, USUAL_NOISE)], n))
 
 
 class _Coefficients:
-    """`Candidates` whose variables are independent, and give the control points through `root`."""
+    """`Variables` that are independent, and give the control points through `root`."""
 
     def __init__(self, space: BezierSpace, pool: "_Rows", root: Floats, moments: Floats) -> None:
         self.space, self.pool, self.root, self.moments = space, pool, root, moments
-        self.noise, self.pending = USUAL_NOISE, Pending(np.asarray, len(moments))
+        self.pending = Pending(np.asarray, len(moments))
 
     def row(self, index: int) -> Floats:
         return self.pool.basis(self.space, index) @ self.root
@@ -165,6 +174,12 @@ class _Rows:
         values = design(space, self.points[index], self.cells[index])
         return values[0] if isinstance(rows, int) else values
 
+    def sparse(self, space: BezierSpace) -> csr_array:
+        """Give the weighted basis rows."""
+        return csr_array(
+            sparse_design(space, self.points, self.cells) * np.sqrt(self.weights)[:, None]
+        )
+
     def features(self, space: BezierSpace, root: Floats | None = None) -> Iterator[Floats]:
         """Give the weighted basis rows, times `root`, block by block."""
         for part in chunks(len(self.points), space.n_controls, max(1 << 20, space.n_controls**2)):
@@ -205,18 +220,9 @@ def _checked_size(space: BezierSpace) -> int:
     return size
 
 
-def _prior(space: BezierSpace) -> tuple[BezierSpace, Floats, Floats]:
-    """Give the working space, a root of its prior covariance, and M in that root's coordinates."""
-    if space.mesh is None:
-        return _cell_prior(space.shapes[0].dimensions)
-    _checked_size(space)
-    sites = control_sites(space)
-    root = _root(usual_prior(layout_of(space), sites).between(sites, sites))
-    return space, root, root.T @ gram(space) @ root
-
-
 @functools.lru_cache(maxsize=4)
 def _cell_prior(dimensions: tuple[int, ...]) -> tuple[BezierSpace, Floats, Floats]:
+    """Give the working space, a root of its prior covariance, and M in that root's coordinates."""
     shape = Shape(dimensions, degrees_within(dimensions, max(300, 40 * sum(dimensions)), 60))
     # The Gram matrix squares the size of the control points, so the ridge is a firm one.
     projector = Projector.build(shape, ridge=1e-4)

@@ -8,9 +8,10 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from bsfnum._inputs import as_floats, require_memory, to_numpy
+from bsfnum._inputs import as_floats, to_numpy
 from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats, Ints, doubles, integers
+from bsfnum._memory import require_memory
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.space import BezierSpace
 

@@ -10,8 +10,9 @@ import scipy.sparse
 import scipy.special
 import torch
 
-from bsfnum._inputs import require_memory, require_type, to_numpy
+from bsfnum._inputs import require_type, to_numpy
 from bsfnum._kernels.runtime import Floats
+from bsfnum._memory import require_memory
 from bsfnum.bezier.fitting import fit
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape, lattice

@@ -1,7 +1,8 @@
 """Dense least squares by blocked QR: rows stream through, and only a triangle is kept.
 
 Triangles merge by another QR (Demmel et al.'s tall-skinny QR), so cross-validation factors each
-row once. The last triangle is solved by SVD, which gives the rank and the minimum-norm solution.
+row once. The last triangle's singular values give the rank, and if that is short, its SVD gives the
+minimum-norm solution.
 """
 
 import math
@@ -12,14 +13,15 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from bsfnum._inputs import require_memory
 from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._memory import require_memory
 from bsfnum.bezier.basis import design
 from bsfnum.bezier.problem import EPSILON, Problem, Solution
 from bsfnum.bezier.results import FitDiagnostics, MatrixDiagnostics
 
 _BLOCK_VALUES = 1 << 16  # a block of this size stays in cache while it is factored
 _FEW_ROWS = 100
+_SAFE = 1e-250  # LAPACK rescales a matrix that is much smaller, and so its factor
 
 
 class Rows(NamedTuple):
@@ -50,6 +52,18 @@ def merge(parts: Sequence[Rows]) -> Rows:
         residual += float(np.einsum("ij,ij->", target[columns:], target[columns:]))
         matrix, target = np.triu(matrix[:columns]), target[:columns].copy()
     return Rows(matrix, target, residual, sum(weights), sum(sizes))
+
+
+def _least_squares(matrix: Floats, target: Floats, cutoff: float) -> tuple[Floats, Floats]:
+    """Give the minimum-norm solution and the singular values. Only a short rank needs vectors."""
+    rows, columns = matrix.shape
+    if rows >= columns:
+        factored, solution, failed = lapack.dgels(matrix, target)
+        values = lapack.dgesdd(np.triu(factored[:columns]), compute_uv=False)[1]
+        if not failed and values[-1] > cutoff * values[0] and np.abs(matrix).max() > _SAFE:
+            return solution[:columns], values
+    solution, _, _, values = scipy.linalg.lstsq(matrix, target, cond=cutoff, check_finite=False)
+    return solution, values
 
 
 def matrix_diagnostics(singular_values: Floats, shape: tuple[int, int]) -> MatrixDiagnostics:
@@ -104,7 +118,10 @@ class DenseSolver:
             matrix = self.design(part)
             matrix *= roots
             target = problem.values.take(part, axis=0) * roots
-            total = merge([total, Rows(matrix, target, 0.0, weights.sum(), len(part))])
+            block = Rows(matrix, target, 0.0, weights.sum(), len(part))
+            total = (
+                block if total is self.nothing and len(part) <= _FEW_ROWS else merge([total, block])
+            )
         return total
 
     def solve(self, data: Rows, center: Floats | None = None) -> Solution:
@@ -118,9 +135,8 @@ class DenseSolver:
         shape = data.size + self.penalty.size, len(free)
         singular_values = np.empty(0)
         if len(free):
-            coefficients[free], _, _, singular_values = scipy.linalg.lstsq(
-                matrix, target, cond=EPSILON * max(shape), check_finite=False
-            )
+            cutoff = EPSILON * max(shape)
+            coefficients[free], singular_values = _least_squares(matrix, target, cutoff)
         alone = system = matrix_diagnostics(singular_values, shape)
         if self.penalty.size:
             values = scipy.linalg.svdvals(matrix[: len(data.matrix)], check_finite=False)

@@ -45,7 +45,7 @@ class BezierModel(nn.Module):
 
     def forward(self, points: Any) -> Tensor:
         """Predict (rows, outputs) at `Points` or plain rows, in the wider of the two dtypes."""
-        return evaluate(self.space, self.coefficients[None], points).squeeze(0)
+        return evaluate(self.space, self.coefficients, points)
 
     def extra_repr(self) -> str:
         return f"{self.space}, n_outputs={self.n_outputs}"

@@ -81,9 +81,9 @@ class Problem:
     def squared_errors(self, coefficients: Floats, rows: Ints) -> Floats:
         """Give the (rows, outputs) squared errors of a model on some of the samples."""
         tables, threads = self.space.tables, torch.get_num_threads()
-        points, cells = self.points[rows], self.cells[rows]
+        points, cells = self.points.take(rows, axis=0), self.cells[rows]
         predicted = bernstein.predict(tables, points, cells, coefficients[None], threads)[0]
-        return np.asarray(np.square(predicted - self.values[rows]))
+        return np.asarray(np.square(predicted - self.values.take(rows, axis=0)))
 
     def penalty_target(self, rows: Any, center: Floats | None) -> Floats:
         """Give the right-hand side that makes penalty rows act on `coefficients - center`."""

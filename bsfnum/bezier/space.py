@@ -255,7 +255,7 @@ class BezierSpace:
                 f"{name} has width {parameters.shape[1]}, but {self} needs width {self.width}: "
                 "a simplex of dimension d has d + 1 coordinates"
             )
-        if not len(parameters):
+        if not parameters.shape[0]:
             return
         if parameters.is_cpu:
             arrays = to_numpy(parameters), to_numpy(cell_ids), self.cell_shapes, self._sum_ends

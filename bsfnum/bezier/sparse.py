@@ -5,17 +5,17 @@ an iteration costs the same however many samples there are.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import LinearOperator, lsmr
+from scipy.sparse.linalg import LinearOperator, lsmr, splu
 
-from bsfnum._inputs import require_memory
 from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._memory import require_memory
 from bsfnum.bezier import identifiability
 from bsfnum.bezier.identifiability import Verdict
 from bsfnum.bezier.problem import EPSILON, Problem, Solution
@@ -27,6 +27,10 @@ _PASSES = 6
 # The preconditioner's blocks overlap, so rounding gives it spurious, tiny singular values. Damping
 # stops a pass from following them, and the next pass removes the bias.
 _DAMPING = 1e-6
+# Unpreconditioned LSMR gets this many iterations before a factorisation takes over. Its damping is
+# the least that keeps rounding, which grows as its inverse square, out of the null space.
+_PATIENCE, _DIRECT_DAMPING, _DIRECT_PASSES = 300, 1e-5, 40
+_MOST_SOLID_CONTROLS = 20_000  # on cells of three or more dimensions, whose factors fill in
 
 
 def _scatter(matrices: Floats, controls: Ints, n_controls: int) -> csr_array:
@@ -73,6 +77,31 @@ def _refine(
         if np.abs(step).max() <= _ACCURACY * np.abs(solution).max() + EPSILON:
             return solution, used, True
     return solution, used, False
+
+
+def _damped_solver(matrix: csr_array) -> Callable[[Floats], tuple[Floats, int, bool]]:
+    """Solve by iterated Tikhonov damping, which tends to the minimum norm as LSMR does.
+
+    One sparse factorisation of Björck's augmented system serves every pass.
+    """
+    (rows, columns), damping = matrix.shape, _DIRECT_DAMPING * _norm(matrix)
+    above, below = (damping * scipy.sparse.eye_array(size) for size in matrix.shape)
+    system = scipy.sparse.block_array([[above, matrix], [matrix.T, -below]], format="csc")
+    # It is quasi-definite, so any symmetric order of pivots will do.
+    factors = splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+
+    def solve(target: Floats) -> tuple[Floats, int, bool]:
+        solution, side = np.zeros(columns), np.zeros(rows + columns)
+        for count in range(1, _DIRECT_PASSES + 1):
+            side[:rows] = target - matrix @ solution
+            both = factors.solve(side)
+            step = (both + factors.solve(side - system @ both))[rows:]
+            solution += step
+            if np.abs(step).max() <= _ACCURACY * np.abs(solution).max() + EPSILON:
+                return solution, count, True
+        return solution, _DIRECT_PASSES, False
+
+    return solve
 
 
 class SparseSolver:
@@ -177,11 +206,20 @@ class SparseSolver:
             mixer = self._preconditioner(
                 matrix, np.setdiff1d(free, np.concatenate([free[:0], *held]))
             )
-        iterations, converged = 0, True
+        space, iterations, converged, direct = self.problem.space, 0, True, None
+        flat = max(sum(shape.dimensions) for shape in space.shapes) < 3
+        may_factor = verdict.rank is None and (flat or len(free) <= _MOST_SOLID_CONTROLS)
+        may_factor &= self.max_iter > _PATIENCE + _DIRECT_PASSES
         for output, column in enumerate(target.T):
             size = np.abs(column).max()  # LSMR squares its right-hand side
             if size and len(free):
-                solution, count, done = _refine(matrix, mixer, column / size, self.max_iter)
+                limit = _PATIENCE if may_factor else self.max_iter
+                if direct is None:
+                    solution, count, done = _refine(matrix, mixer, column / size, limit)
+                if may_factor and (direct or not done):
+                    direct = direct or _damped_solver(matrix[:, free])
+                    solution[free], passes, done = direct(column / size)
+                    count = limit + passes
                 steps[:, output] = solution * size
                 iterations, converged = max(iterations, count), converged and done
         for controls, null in verdict.null_spaces:

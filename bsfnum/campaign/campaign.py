@@ -37,6 +37,7 @@ from bsfnum.campaign.receipt import Line, Receipt, SurpriseWarning
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.sheets import output_names
 from bsfnum.campaign.state import State
+from bsfnum.campaign.surrogate import Surrogate
 from bsfnum.design.design import Design, DomainLike
 
 
@@ -88,7 +89,8 @@ class Campaign(Insight):
     @classmethod
     def load(cls, path: PathLike) -> "Campaign":
         """Continue a stored campaign, writing to the same file."""
-        return cls._holding(State(*migration.load(path)))
+        record, journal, errors = migration.load(path)
+        return cls._holding(State(record, journal, Surrogate(errors), set(errors)))
 
     @classmethod
     def init(

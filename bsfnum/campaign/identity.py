@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from bsfnum._inputs import require_memory
 from bsfnum._kernels.runtime import Floats
+from bsfnum._memory import require_memory
 from bsfnum._tables import agree, as_number, fold
 from bsfnum.campaign.events import Run
 from bsfnum.campaign.record import Record

@@ -182,12 +182,14 @@ class Insight:
 
     @property
     def history(self) -> list[Round]:
-        """A `Round` for each `tell`. Rounds that have not been fitted are fitted now."""
+        """A `Round` for each `tell`.
+
+        After the 32nd, a round that nothing was asked or predicted from is fitted only if it is the
+        last or the results have grown by a quarter. Otherwise it repeats the errors before it.
+        """
         record = self._record
-        return [
-            Round(number, observed, failed, self._surrogate.errors(record, number))
-            for number, (observed, failed) in enumerate(record.rounds, start=1)
-        ]
+        rounds = zip(record.rounds, self._surrogate.learning_curve(record), strict=True)
+        return [Round(k, *counts, errors) for k, (counts, errors) in enumerate(rounds, start=1)]
 
     @property
     def path(self) -> Path | None:

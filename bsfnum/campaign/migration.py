@@ -19,17 +19,19 @@ from bsfnum.points import Points
 RELOAD = "Campaign.load(path)"
 
 
-def load(path: PathLike) -> tuple[Record, Journal]:
-    """Give the record. An old file is rewritten by the next change, in the same transaction."""
+def load(path: PathLike) -> tuple[Record, Journal, dict[str, float]]:
+    """Give the record, and its fits' errors. An old file is rewritten with the next change."""
     with interpreting(path, "a campaign that this bsfnum can read"):
         journal, entries = Journal.open(path, RELOAD)
         if entries[0]["version"] == 1:
             header = _header(entries[0])
             story = list(_events(header.design, entries[1:]))
             journal.migrated = [header.entry(), *map(events.to_entry, story)]
-            return Record(header, story), journal
+            return Record(header, story), journal, {}
         require_version(entries[0], events.FORMAT_VERSION)
-        return Record(Header.read(entries[0]), map(events.from_entry, entries[1:])), journal
+        errors = {k: float(e) for entry in entries for k, e in entry.pop("errors", {}).items()}
+        record = Record(Header.read(entries[0]), map(events.from_entry, entries[1:]))
+        return record, journal, errors
 
 
 def _points(entry: Entry) -> Points:

@@ -1,5 +1,6 @@
 """All that a campaign holds."""
 
+import math
 import threading
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ class State:
     record: Record
     journal: Journal | None = None
     surrogate: Surrogate = field(default_factory=Surrogate)
+    written: set[str] = field(default_factory=set)  # the keys of the errors in the journal
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     def store(self, path: PathLike) -> None:
@@ -29,6 +31,10 @@ class State:
         """Write an event, and only then let it take effect. `after` is its result, if known."""
         after = after or self.record.after(event)
         if self.journal is not None:
-            self.journal.append(to_entry(event))
+            # The errors of the fits so far go with it, so that `history` need not fit them again.
+            known = self.surrogate.known_errors
+            new = {k: known[k] for k in known.keys() - self.written if math.isfinite(known[k])}
+            self.journal.append(to_entry(event) | ({"errors": new} if new else {}))
+            self.written |= new.keys()
         self.record = after
         return after

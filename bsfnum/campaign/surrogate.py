@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
@@ -19,7 +19,7 @@ from bsfnum.campaign.inputs import as_points
 from bsfnum.campaign.receipt import Line
 from bsfnum.campaign.record import Measurements, Record
 from bsfnum.design import Design
-from bsfnum.design.sampler import first_of_each
+from bsfnum.design.factor import first_of_each
 from bsfnum.gp import (
     ModelAverage,
     Posterior,
@@ -32,6 +32,7 @@ from bsfnum.gp import (
 Result = TypeVar("Result")
 FEWEST = 5  # distinct results of an output, before its model is gone by
 NO_MODEL = "there is no model until two distinct points have been told"
+_EARLY_ROUNDS = 32  # each of which is fitted for the learning curve
 _STALE = 1.25  # the growth in results after which an old fit no longer vouches for new ones
 
 
@@ -47,9 +48,9 @@ class Surrogate:
     It remembers each output's latest fit, and the error of every fit so far.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, errors: Mapping[str, float] | None = None) -> None:
         self._latest: dict[int, _Fitted] = {}
-        self._errors: dict[tuple[Design, bytes], float] = {}
+        self._errors = dict(errors or {})
         self._derived: tuple[Record | None, dict[str, Any]] = None, {}
         self._posterior: tuple[list[ModelAverage], SmoothPosterior] | None = None
 
@@ -70,6 +71,7 @@ class Surrogate:
             return latest.fit
         if (fit := self._fit(record.design, data)) is not None:
             self._latest[output] = _Fitted(record.design, data, fit)
+            self._errors.setdefault(_key(record.design, data), fit.error)
         return fit
 
     def fits(self, record: Record) -> list[ModelAverage | None]:
@@ -138,12 +140,32 @@ class Surrogate:
         errors = []
         for output, whole in enumerate(record.measurements):
             data = up_to(whole, round)
-            if (key := (record.design, _digest(data))) not in self._errors:
+            if (key := _key(record.design, data)) not in self._errors:
                 latest = len(data.ids) == len(whole.ids)
                 fit = self.fit(record, output) if latest else self._fit(record.design, data)
                 self._errors[key] = math.nan if fit is None else fit.error
             errors.append(self._errors[key])
         return tuple(errors)
+
+    @property
+    def known_errors(self) -> dict[str, float]:
+        """The error of every fit so far, by a digest of what was fitted."""
+        return self._errors.copy()
+
+    def learning_curve(self, record: Record) -> list[tuple[float, ...]]:
+        """Give every round's errors. Fits are spaced out, so their time grows as the results do."""
+        curve, fitted = list[tuple[float, ...]](), 0
+        for round, (observed, _) in enumerate(record.rounds, start=1):
+            keys = (_key(record.design, up_to(data, round)) for data in record.measurements)
+            due = (
+                round <= _EARLY_ROUNDS or round == len(record.rounds) or observed >= _STALE * fitted
+            )
+            if due or all(key in self._errors for key in keys):
+                curve.append(self.errors(record, round))
+                fitted = observed
+            else:
+                curve.append(curve[-1])
+        return curve
 
     def suspects(self, before: Record, after: Record) -> Iterator[Line]:
         """Name the results that the fit discounts, if they are new or were trusted until now."""
@@ -189,6 +211,13 @@ def is_informed(data: Measurements) -> bool:
 
 def _digest(data: Measurements) -> bytes:
     return hashlib.blake2b(data.settings.tobytes() + data.values.tobytes()).digest()
+
+
+def _key(design: Design, data: Measurements) -> str:
+    region = design.layout.region
+    parts = [design.features(data.settings)] if design.layout.edges is None else [data.settings]
+    parts += [data.values] if region is None else [data.values, region[:16]]
+    return hashlib.blake2b(b"".join(part.tobytes() for part in parts), digest_size=12).hexdigest()
 
 
 def _read(design: Design, points: Any) -> tuple[Sites, torch.device]:

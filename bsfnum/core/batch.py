@@ -48,9 +48,9 @@ def unwrapped(model: nn.Module) -> nn.Module:
     return unwrapped(model.network) if isinstance(model, Wrapper) else model
 
 
-def _fitted_columns(model: nn.Module) -> list[list[str]]:
+def fitted_columns(model: nn.Module) -> list[list[str]]:
     own: list[list[str]] = vars(model).get(columns.ATTRIBUTE, [])
-    return own or (_fitted_columns(model.network) if isinstance(model, Wrapper) else [])
+    return own or (fitted_columns(model.network) if isinstance(model, Wrapper) else [])
 
 
 class _Signature(NamedTuple):
@@ -102,7 +102,7 @@ def as_tree(data: InputsLike, model: nn.Module) -> Inputs:
     """
     if isinstance(data, Points):
         return data.parameters
-    data = columns.in_order(data, _fitted_columns(model))
+    data = columns.in_order(data, fitted_columns(model))
     if (
         isinstance(data, list)
         and 1 < len(data) <= _signature(model).room < np.inf
@@ -147,16 +147,15 @@ def _leaf(data: Any, name: str, first_of: nn.Module | None) -> Tensor:
         return data
     if isinstance(data, str) or (isinstance(data, list) and data and isinstance(data[0], str)):
         raise ValueError(f"{name} row 0 is text; pass a tokenizer's output, or embeddings")
-    for column, dtype in (
-        data.dtypes.items() if hasattr(data, "columns") and hasattr(data, "iloc") else ()
-    ):
+    array = data.to_numpy() if hasattr(type(data), "iloc") else data
+    mixed = isinstance(array, np.ndarray) and array.dtype.kind not in "biuf"
+    for column, dtype in data.dtypes.items() if mixed and hasattr(data, "columns") else ():
         if dtype.kind not in "biuf" and not _all_numbers(data[column]):
             raise ValueError(
                 f"{name} has the column {column!r}, which is not all numbers; correct it, drop it, "
                 "or encode it as pandas.get_dummies does"
             )
-    values = as_floats(data, name)
-    kind = data.dtype.kind if isinstance(data, np.ndarray) else np.asarray(data).dtype.kind
+    values, kind = as_floats(array, name), np.asarray(array).dtype.kind
     if kind == "b" and first_of is None:
         return values.bool()
     if kind in "iu" and (

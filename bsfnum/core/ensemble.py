@@ -1,6 +1,7 @@
 """A committee of models that predict together."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, cast, runtime_checkable
 
@@ -13,7 +14,7 @@ from bsfnum._predictions import softmax
 from bsfnum.bezier.evaluation import evaluate
 from bsfnum.bezier.model import BezierModel, is_plain
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.core import anatomy, batch
+from bsfnum.core import anatomy, batch, perceptrons
 from bsfnum.core.batch import InputsLike
 from bsfnum.core.loading import inputs_of
 from bsfnum.core.running import evaluating, own_randomness
@@ -168,7 +169,8 @@ class Ensemble(batch.Wrapper):
             if self.backbone is not None:
                 x = batch.each_tensor(Tensor.clone, batch.as_input(x, self.backbone))
                 x = self.backbone(x)
-            return self.heads._predict(x)
+            quick = self.heads._as_perceptrons(x)
+            return self.heads._predict(x) if quick is None else quick
         if self.draws is not None:
             return self.draws.predict(self.network, batch.as_input(x, self.network))
         outputs = [
@@ -185,14 +187,30 @@ class Ensemble(batch.Wrapper):
                 )
         return torch.stack([output.to(outputs[0].device) for output in outputs])
 
+    def _as_perceptrons(self, x: InputsLike) -> Tensor | None:
+        """Predict without calling the members, if they are plain enough."""
+        models = self._modules["models"]._modules.values()  # type: ignore[union-attr]
+        if self.heads is not None or type(first := next(iter(models))) is not nn.Sequential:
+            return None
+        if not isinstance(x, Tensor):
+            if len({str(batch.fitted_columns(model)) for model in models}) > 1:  # type: ignore[arg-type]
+                return None
+            x = batch.as_tree(x, first)
+        if (members := perceptrons.layers_of(models, x)) is None:  # type: ignore[arg-type]
+            return None
+        if self.draws is None:
+            return perceptrons.together(members, x)
+        return self.draws.of_perceptron(members[0], x)
+
     def _outputs(self, x: InputsLike, start: int = 0) -> Tensor:
         """Give the (members, rows, ...) outputs of one batch, which begins at row `start`."""
-        if self.is_bezier:
-            return evaluate(self.space, self.coefficients, x)
-        with evaluating(self):
-            outputs = self._predict(x)
+        if (outputs := self._as_perceptrons(x)) is None:
+            if self.is_bezier:
+                return evaluate(self.space, self.coefficients, x)
+            with evaluating(self):
+                outputs = self._predict(x)
         # A network may fill in missing values itself, so they are refused only if they come out.
-        if not torch.compiler.is_compiling() and not outputs.detach().sum().isfinite():
+        if not torch.compiler.is_compiling() and not _all_finite(outputs):
             bad = outputs.transpose(0, 1).flatten(1).isnan().any(dim=1).nonzero()[:, 0].cpu()
             batch.require_numbers(batch.take(batch.as_tree(x, self), bad), "inputs", bad + start)
         return outputs
@@ -233,7 +251,7 @@ class Ensemble(batch.Wrapper):
     def run(self, x: InputsLike) -> Tensor:
         """Give the mean of the raw outputs, (rows, outputs). Calling the ensemble does this."""
         if self.is_bezier and not isinstance(x, DataLoader):
-            return evaluate(self.space, self.coefficients.mean(dim=0, keepdim=True), x).squeeze(0)
+            return evaluate(self.space, self.coefficients.mean(dim=0), x)
         return self._over_batches(x, lambda outputs, _: outputs.mean(dim=0), axis=0)
 
     def predict_proba(self, x: InputsLike) -> Tensor:
@@ -247,6 +265,10 @@ class Ensemble(batch.Wrapper):
             return anatomy.classes_back(softmax(anatomy.classes_last(logits, axis)).mean(0), axis)
 
         return self._over_batches(x, probabilities, axis=0)
+
+
+def _all_finite(outputs: Tensor) -> bool:
+    return math.isfinite((outputs.detach() if outputs.requires_grad else outputs).sum().item())
 
 
 def _checked(members: list[Any]) -> list[nn.Module]:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from bsfnum._inputs import as_count, local_generator
-from bsfnum.core import batch
+from bsfnum.core import batch, perceptrons
 from bsfnum.core.batch import Inputs
 from bsfnum.core.dropout import SharedDropout
 from bsfnum.core.probe import Findings, Layout, Noise, probe
@@ -65,6 +65,7 @@ class Draws(nn.Module):
     """
 
     seeds: Tensor
+    _masks: tuple[Any, list[Tensor]] = None, []  # a perceptron's noise, and what it was drawn for
 
     def __init__(self, model: nn.Module, count: int, mode: str, seed: int | None) -> None:
         super().__init__()
@@ -178,6 +179,23 @@ class Draws(nn.Module):
             stream: torch.stack([_draw(seed, stream, layout.shape) for seed in seeds]).to(device)
             for stream, layout in plan.found.layouts.items()
         }
+
+    def of_perceptron(self, layers: perceptrons.Layers, x: Tensor) -> Tensor | None:
+        """Give what `predict` would, more quickly, or None if the network has no dropout now."""
+        widths, width = [], 0
+        for layer in layers:
+            width = layer.weight.shape[0] if type(layer) is nn.Linear else width
+            widths += [width] * has_dropout_layer(layer)
+        if not (widths and self.dropout and all(getattr(m, "p", 0) <= 1 for m in layers)):
+            return None
+        x = x.to(layers[0].weight)
+        if self._masks[0] != (signature := (x.device, widths, self._seeds)):
+            noise = [
+                torch.stack([_draw(seed, 2 * call + 1, (1, width)) for seed in self._seeds])
+                for call, width in enumerate(widths)
+            ]
+            self._masks = signature, [each.to(x.device) for each in noise]
+        return perceptrons.dropped(layers, x, self._masks[1])
 
     def predict(self, model: nn.Module, x: Inputs) -> Tensor:
         """Give (members, rows, ...) predictions. The caller holds `evaluating(model)`."""

@@ -17,12 +17,12 @@ from bsfnum.bezier.space import BezierSpace
 from bsfnum.design import catalogue as catalogues
 from bsfnum.design.cells import Cells
 from bsfnum.design.choice import Choice
-from bsfnum.design.factor import Factor, Where
+from bsfnum.design.factor import Factor, Where, first_of_each
 from bsfnum.design.limits import Limit
 from bsfnum.design.mixture import Mixture
 from bsfnum.design.neighbours import Neighbourhood
 from bsfnum.design.range import Range
-from bsfnum.design.sampler import Sampler, first_of_each
+from bsfnum.design.sampler import Sampler
 from bsfnum.gp import Frame as Scaling
 from bsfnum.gp import Layout
 from bsfnum.points import Points, unpack

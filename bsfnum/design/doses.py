@@ -1,19 +1,24 @@
 """Count and number the blends of a stepped mixture exactly, in whole units of its total."""
 
+import itertools
 import math
 import random
+from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._inputs import require_memory
 from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._memory import require_memory
 from bsfnum.design.factor import SLACK
 
 MAX_UNITS = 1_000_000
+_LARGE_TABLE, _MOST_TERMS = 1_000_000, 1_000_000
+_COUNTLESS = 10**12  # blends, among which rounded draws do not repeat
 
 
 def share(amount: float, total: float) -> Fraction:
@@ -33,6 +38,7 @@ class Doses:
     Attributes:
         least: Each part's smallest amount, in units.
         size: How many blends there are.
+        fine: Whether the steps are too fine to repay a table, so that blends are better `rounded`.
     """
 
     def __init__(
@@ -44,32 +50,82 @@ class Doses:
         low, high = np.transpose(bounds) / total * self.units
         slack = SLACK * self.units
         self.least = np.ceil((low - slack) / self.steps).astype(np.int64) * self.steps
-        choices = ((high + slack - self.least) // self.steps).astype(np.int64) + 1
+        self.choices = choices = ((high + slack - self.least) // self.steps).astype(np.int64) + 1
+        self.fine = False
         self.spare, self.size = self.units - int(self.least.sum()), 0
         # Under max_parts, a part that may be absent takes one of the slots when it is present.
         self.optional = (self.least == 0) & (max_parts is not None)
         self.slots = 0 if max_parts is None else max_parts - int((self.least > 0).sum())
         if self.spare < 0 or choices.min() < 1 or self.slots < 0:
             return
-        floats = 12 * self.spare * len(steps) * (self.slots + 1)
+        counted = self._count() if self._entries > _LARGE_TABLE else None
+        self.fine = counted is not None and counted > _COUNTLESS
+        self.size = self._table[1] if counted is None else counted
+
+    @property
+    def _entries(self) -> int:
+        return self.spare * len(self.steps) * (self.slots + 1)
+
+    def _count(self) -> int | None:
+        """Count with no table, by the generating function, unless that has too many terms.
+
+        A part of step one multiplies it by (1 - x**choices) / (1 - x), and another part by a power
+        for each dose. A term's key is its power, how many such divisions it has, and its slots.
+        """
+        terms = {(0, 0, 0): 1}
+        parts = zip(self.steps.tolist(), self.choices.tolist(), self.optional.tolist(), strict=True)
+        for step, choices, optional in parts:
+            factor = [((0, 0, 0), 1)] if optional else []
+            if step == 1:
+                factor += [((optional, 1, optional), 1), ((choices, 1, optional), -1)]
+            else:
+                factor += [
+                    ((k * step, 0, optional), 1) for k in range(optional, min(choices, _MOST_TERMS))
+                ]
+            if len(terms) * len(factor) >= _MOST_TERMS - 1:
+                return None
+            product = Counter[tuple[int, int, int]]()
+            for ((a, b, c), times), ((d, e, f), sign) in itertools.product(terms.items(), factor):
+                if a + d <= self.spare and c + f <= self.slots:
+                    product[a + d, b + e, c + f] += sign * times
+            terms = product
+        return sum(
+            times
+            * (math.comb(self.spare - power + free - 1, free - 1) if free else power == self.spare)
+            for (power, free, _), times in terms.items()
+        )
+
+    @cached_property
+    def _table(self) -> tuple[list[NDArray[Any]], int]:
+        choices, floats = self.choices, 12 * self._entries
         require_memory(floats, "counting these blends", "use larger steps")
         small = math.prod(choices.tolist()) < 2**62
         ways = np.zeros((self.slots + 1, self.spare + 1), np.int64 if small else object)
         ways[:, 0] = 1
         # sums[j][k, t] counts the ways in which the parts after j, given k slots, use t units,
         # or t - step, t - 2 * step...
-        self.sums: list[NDArray[Any]] = []
+        table: list[NDArray[Any]] = []
         for step, count, optional in zip(
             self.steps[::-1], choices[::-1], self.optional[::-1], strict=True
         ):
             padding = np.zeros((len(ways), -ways.shape[1] % step), ways.dtype)
             grouped = np.hstack([ways, padding]).reshape(len(ways), -1, step)
             sums = grouped.cumsum(axis=1).reshape(len(ways), -1)[:, : self.spare + 1]
-            self.sums.insert(0, sums)
+            table.insert(0, sums)
             present, after = ways[int(optional) :], sums[: len(ways) - int(optional)]
             present[:, step:] += after[:, :-step]
             present[:, step * count :] -= after[:, : -step * count]
-        self.size = int(ways[-1, -1])
+        return table, int(ways[-1, -1])
+
+    def rounded(self, fractions: Floats, generator: np.random.Generator) -> Floats:
+        """Put blends on the steps. The finest parts make up the total, or else the blend goes."""
+        exact, present = (fractions * self.units - self.least) / self.steps, fractions > 0
+        doses = (exact + generator.random(exact.shape)).astype(np.int64).clip(0, self.choices - 1)
+        for part in np.flatnonzero(self.steps == 1):
+            short = (self.spare - doses @ self.steps) * present[:, part]
+            doses[:, part] = (doses[:, part] + short).clip(0, self.choices[part] - 1)
+        whole = doses[doses @ self.steps == self.spare]
+        return np.asarray((whole * self.steps + self.least) / self.units)
 
     def sample(self, n: int, random: random.Random) -> Floats:
         """Draw n distinct blends, as fractions."""
@@ -77,9 +133,9 @@ class Doses:
             numbers = random.sample(range(self.size), n)
         else:  # a repeat is not to be expected in a lifetime
             numbers = [random.randrange(self.size) for _ in range(n)]
-        ranks, columns = np.array(numbers, self.sums[0].dtype), []
+        ranks, columns = np.array(numbers, self._table[0][0].dtype), []
         left, slots = np.full(n, self.spare), np.full(n, self.slots)
-        for sums, step, optional in zip(self.sums, self.steps, self.optional, strict=True):
+        for sums, step, optional in zip(self._table[0], self.steps, self.optional, strict=True):
             if optional:  # the blends without the part come first, and the others have a slot less
                 without = _without(sums, slots, left, step)
                 slots = slots - (ranks >= without)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum._tables import Column, Table
 from bsfnum.gp import Block
 
@@ -164,3 +164,13 @@ class Factor(abc.ABC):
 
     def _set(self, **fields: Any) -> None:
         self.__dict__.update(fields)
+
+
+def first_of_each(rows: np.ndarray) -> Ints:
+    """Give the first of each set of rows with equal bits, by a 64-bit hash."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for column in rows.T:
+        hashes = (hashes ^ (column + 0.0).view(np.uint64)) * np.uint64(0xBF58476D1CE4E5B9)
+        hashes = (hashes ^ hashes >> np.uint64(31)) * np.uint64(0x94D049BB133111EB)
+        hashes ^= hashes >> np.uint64(29)
+    return np.sort(np.unique(hashes, return_index=True)[1])

@@ -10,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, require_memory, to_numpy
+from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._memory import require_memory
 from bsfnum._tables import as_names
 from bsfnum.bezier.smooth import REGION_POINTS
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.design.amounts import checked_amounts, equal_parts, fractions, making_way
 from bsfnum.design.doses import MAX_UNITS, Doses, share
-from bsfnum.design.factor import SLACK, Axis, Factor, Grid, Where, as_real, tidy
+from bsfnum.design.factor import SLACK, Axis, Factor, Grid, Where, as_real, first_of_each, tidy
 from bsfnum.gp import Block, Kind
 from bsfnum.points import Points
 
 _SWEEPS = 30
+_ATTEMPTS = 30  # at rounding blends to fine steps, before they are tabulated after all
 
 
 @dataclass(frozen=True, init=False)
@@ -132,14 +134,20 @@ class Mixture(Factor):
         return Points(self._fractions(n, next_seed(seed)))
 
     def _fractions(self, n: int, seed: int) -> Floats:
-        if self._doses is not None:
-            return self._doses.sample(n, random.Random(seed))
         generator, blends = np.random.default_rng(seed), np.empty((0, len(self.names)))
+        if (doses := self._doses) is not None:
+            for _ in range(_ATTEMPTS * doses.fine):
+                blends = np.vstack(
+                    [blends, doses.rounded(self._continuous(n, generator), generator)]
+                )
+                if len(blends := blends[first_of_each(blends)]) >= n:
+                    return blends[:n]
+            return doses.sample(n, random.Random(seed))
         if self.size == math.inf:
             return self._continuous(n, generator)
         while len(blends) < n:
             blends = np.vstack([blends, self._continuous(4 * n, generator)])
-            blends = blends[np.sort(np.unique(blends.round(9), axis=0, return_index=True)[1])]
+            blends = blends[first_of_each(blends.round(9))]
         return blends[:n]
 
     def _continuous(self, n: int, random: np.random.Generator) -> Floats:

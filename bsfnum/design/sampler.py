@@ -6,23 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum.design.factor import Factor
+from bsfnum._kernels.runtime import Floats
+from bsfnum.design.factor import Factor, first_of_each
 from bsfnum.design.limits import Limit, Polytope
 from bsfnum.design.moves import Moves
 
 _RAREST = 20  # draws for each one that keeps the limits, beyond which a walk is quicker
 _TRIAL, _CORNERS = 512, 12
-
-
-def first_of_each(rows: np.ndarray) -> Ints:
-    """Give the first of each set of rows with equal bits, by a 64-bit hash."""
-    hashes = np.zeros(len(rows), np.uint64)
-    for column in rows.T:
-        hashes = (hashes ^ (column + 0.0).view(np.uint64)) * np.uint64(0xBF58476D1CE4E5B9)
-        hashes = (hashes ^ hashes >> np.uint64(31)) * np.uint64(0x94D049BB133111EB)
-        hashes ^= hashes >> np.uint64(29)
-    return np.sort(np.unique(hashes, return_index=True)[1])
 
 
 def _crossed(parts: Sequence[Floats], count: int, random: np.random.Generator) -> Floats:

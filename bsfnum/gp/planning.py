@@ -4,17 +4,17 @@ The mean variance is weighted towards where the model has been wrong by more tha
 draws observations to peaks and kinks.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import blas
 
-from bsfnum._inputs import require_memory
 from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._memory import require_memory
 from bsfnum.gp.average import ModelAverage
 from bsfnum.gp.layout import Layout, Sites
-from bsfnum.gp.pending import Pending
 from bsfnum.gp.priors import (
     MEAN_VARIANCE,
     USUAL_NOISE,
@@ -59,7 +59,7 @@ def plan_batch(
     """
     hardest = sorted((fit for fit in fits if fit.spread), key=lambda fit: -fit.error / fit.spread)
     hardest, known = hardest[:_MOST_OUTPUTS], visited.shape[0]
-    floats = (pool.shape[0] + known) * (nodes.shape[0] + 2 * known + 3 * n)
+    floats = (pool.shape[0] + known) * (3 * nodes.shape[0] + 2 * known + 5 * n)
     require_memory(floats * (len(hardest) + 1), f"planning {n} picks", "lower n")
     guides = [_guide(fit, nodes) for fit in hardest]
     outputs = []
@@ -68,12 +68,16 @@ def plan_batch(
     ]:
         noises = np.full(known, noise)
         noises[known - failed :] = min(noise, USUAL_NOISE)
-        outputs.append(_Shortlist(prior, noise, weights, pool, nodes, visited, noises))
+        outputs.append(_Shortlist(prior, noise, weights, pool, nodes, visited, noises, n))
     return np.array(reduce_variance(outputs, n), np.int64)
 
 
 class _Shortlist:
-    """`Candidates` whose variables are one output's values at the pool, then at the nodes."""
+    """`Candidates` that are one output's values at the pool, with M a weighted mean over nodes.
+
+    A pick needs one row of C and one of CMC among the candidates. Each is its first value less a
+    few terms for every earlier pick, so the nodes are met only when the terms are found afresh.
+    """
 
     def __init__(
         self,
@@ -84,6 +88,7 @@ class _Shortlist:
         nodes: Sites,
         known: Sites,
         noises: Floats,
+        n: int,
     ) -> None:
         self.prior, self.noise, self.pool, self.size = prior, noise, pool, pool.shape[0]
         lower = scipy.linalg.cholesky(
@@ -100,7 +105,10 @@ class _Shortlist:
         self.variances = self._variances(pool, self.explained)
         # Each output's gain is a share of its own remaining variance, whatever its units.
         self.weights = weights / (weights @ self._variances(nodes, at_nodes).clip(min=noise))
-        self.pending = Pending(self._times, self.size + len(weights))
+        # Pick k takes steps[k] squared from C, and both its products with pulls[k] from CMC.
+        self.steps, self.pulls = np.empty((2, n, self.size))
+        self.picks: list[int] = []
+        self.roots: list[float] = []
 
     def _between(self, a: Sites, b: Sites) -> Floats:
         covariance = self.prior.between(a, b)
@@ -111,28 +119,34 @@ class _Shortlist:
         total = self.prior.variance(sites) + MEAN_VARIANCE
         return np.asarray(total - np.einsum("ij,ij->j", explained, explained))
 
-    def _times(self, vector: Floats) -> Floats:
-        """Leave out the covariances among nodes, which no candidate's score depends on."""
-        rows = np.flatnonzero(vector[: self.size])
-        if not len(rows):
-            return np.append(self.cross @ vector[self.size :], np.zeros(len(self.weights)))
-        among = self._between(self.pool[rows], self.pool)
-        among -= self.explained[:, rows].T @ self.explained
-        return np.asarray(vector[rows] @ np.hstack([among, self.cross[rows]]))
-
-    def row(self, index: int) -> Floats:
-        return np.eye(1, self.size + len(self.weights), index).ravel()
-
-    def evaluate(self, vectors: Floats) -> Floats:
-        return vectors[:, : self.size]
-
-    def weigh(self, vector: Floats) -> Floats:
-        return np.append(np.zeros(self.size), self.weights * vector[self.size :])
-
     def terms(self) -> tuple[Floats, Floats]:
-        at_pool, at_nodes = np.hsplit(self.pending.steps, [self.size])
-        cross = self.cross - at_pool.T @ at_nodes if len(at_pool) else self.cross
-        return self.variances - np.square(at_pool).sum(axis=0), np.square(cross) @ self.weights
+        steps, cross = self.steps[: len(self.picks)], self.cross
+        if self.picks:
+            lower = np.tril(steps[:, self.picks].T, -1) + np.diag(self.roots)
+            cross = cross - steps.T @ scipy.linalg.solve_triangular(
+                lower, cross[self.picks], lower=True
+            )
+        self.rooted, self.fresh = cross * np.sqrt(self.weights), len(self.picks)
+        # For many picks, one product of matrices is quicker than a pass over the nodes for each.
+        many = len(self.steps) - self.fresh > self.size // 16
+        self.paired = self.rooted @ self.rooted.T if many else None
+        gains = np.einsum("ij,ij->i", self.rooted, self.rooted)
+        return self.variances - np.einsum("ij,ij->j", steps, steps), gains
+
+    def observe(self, index: int) -> tuple[Floats, Floats]:
+        count = len(self.picks)
+        steps, pulls = self.steps[:count], self.pulls[self.fresh : count]
+        covariances = self._between(self.pool[[index]], self.pool)[0]
+        covariances -= self.explained[:, index] @ self.explained + steps[:, index] @ steps
+        paired = self.rooted @ self.rooted[index] if self.paired is None else self.paired[index]
+        recent = steps[self.fresh :]
+        paired = paired - recent[:, index] @ pulls - pulls[:, index] @ recent
+        root = math.sqrt(self.noise + max(covariances[index], 0))
+        step = self.steps[count] = covariances / root
+        pull = self.pulls[count] = paired / root - step * (paired[index] / root**2 / 2)
+        self.picks.append(index)
+        self.roots.append(root)
+        return step, 2 * step * pull
 
 
 def _guide(fit: ModelAverage, nodes: Sites) -> tuple[Prior, float, Floats]:

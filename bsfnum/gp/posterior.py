@@ -1,6 +1,7 @@
 """One output's mean and variance at any site, given that more sites are about to be measured."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -12,6 +13,18 @@ from bsfnum.gp.process import Process
 from bsfnum.gp.warps import Warp
 
 _LEAST_NOISE = 1e-8  # of the variance at the pending sites, so that their covariance factors
+_MOST_REFACTORED = 64  # pending sites; after them, new ones extend the factor
+
+
+class _Terms(NamedTuple):
+    """One process's view of the pending sites."""
+
+    whiten: Floats  # makes measurements there independent
+    explained: Floats
+    unknown: Floats
+    surprise: Floats  # `errors`, whitened
+    errors: Floats  # the believed values less its means
+    floor: float  # on the eigenvalues of their covariance
 
 
 class Posterior:
@@ -27,22 +40,10 @@ class Posterior:
         shares: Floats,
         warp: Warp,
         pending: Sites | None = None,
-        believed: Floats | None = None,
+        terms: Sequence[_Terms] = (),
     ) -> None:
         self.processes, self.shares, self.warp = processes, shares, warp
-        self._pending, self._believed, self._terms = pending, believed, []
-        if pending is None or believed is None:
-            return
-        for process in processes:
-            mean, explained, unknown = process.explain(pending)
-            covariance = process.prior.between(pending, pending) - explained.T @ explained
-            covariance += np.outer(unknown, unknown)
-            floor = max(
-                _LEAST_NOISE * covariance.diagonal().max(), -2 * covariance.diagonal().min()
-            )
-            values, vectors = scipy.linalg.eigh(covariance, check_finite=False)
-            whiten = vectors.T / np.sqrt(values.clip(min=floor) + process.noise)[:, None]
-            self._terms.append((whiten, explained, unknown, whiten @ (believed - mean)))
+        self._pending, self._terms = pending, terms
 
     @classmethod
     def of(cls, fit: ModelAverage) -> "Posterior":
@@ -50,9 +51,36 @@ class Posterior:
 
     def believing(self, sites: Sites) -> "Posterior":
         believed = self.moments(sites)[0]
-        if self._pending is not None and self._believed is not None:
-            sites, believed = stacked(self._pending, sites), np.append(self._believed, believed)
-        return Posterior(self.processes, self.shares, self.warp, sites, believed)
+        pending = sites if self._pending is None else stacked(self._pending, sites)
+        terms = []
+        for k, process in enumerate(self.processes):
+            mean, explained, unknown = process.explain(sites)
+            errors, start = believed - mean, 0
+            if self._terms:
+                old = self._terms[k]
+                explained, unknown = (
+                    np.hstack([old.explained, explained]),
+                    np.append(old.unknown, unknown),
+                )
+                errors = np.append(old.errors, errors)
+                start = len(old.errors) if len(old.errors) > _MOST_REFACTORED else 0
+            covariance = process.prior.between(pending, pending[start:])
+            covariance += np.outer(unknown, unknown[start:]) - explained.T @ explained[:, start:]
+            own = covariance[start:]
+            floor = max(_LEAST_NOISE * own.diagonal().max(), -2 * own.diagonal().min())
+            whiten = np.zeros((len(errors), len(errors)))
+            if start:
+                whiten[:start, :start], floor = old.whiten, max(floor, old.floor)
+                steps = old.whiten @ covariance[:start]
+                own = own - steps.T @ steps
+            values, vectors = scipy.linalg.eigh(own, check_finite=False)
+            whiten[start:, start:] = new = (
+                vectors.T / np.sqrt(values.clip(min=floor) + process.noise)[:, None]
+            )
+            if start:
+                whiten[start:, :start] = -(new @ steps.T) @ old.whiten
+            terms.append(_Terms(whiten, explained, unknown, whiten @ errors, errors, floor))
+        return Posterior(self.processes, self.shares, self.warp, pending, terms)
 
     @property
     def noise(self) -> float:
@@ -61,8 +89,10 @@ class Posterior:
 
     def leader(self) -> "Posterior":
         """Give the weightiest process alone, which is quicker."""
-        best = [self.processes[int(self.shares.argmax())]]
-        return Posterior(best, np.ones(1), self.warp, self._pending, self._believed)
+        best = slice(k := int(self.shares.argmax()), k + 1)
+        return Posterior(
+            self.processes[best], np.ones(1), self.warp, self._pending, self._terms[best]
+        )
 
     def moments(self, sites: Sites) -> tuple[Floats, Floats]:
         """Give the mean and variance of the noiseless response."""
@@ -72,7 +102,7 @@ class Posterior:
                 mean, explained, unknown = process.explain(sites[part])
                 variance = process.variance_left(sites[part], explained, unknown)
                 if self._terms:
-                    whiten, at_pending, its_unknown, surprise = self._terms[k]
+                    whiten, at_pending, its_unknown, surprise, _, _ = self._terms[k]
                     cross = process.prior.between(self._pending, sites[part])
                     steps = whiten @ (
                         cross - at_pending.T @ explained + np.outer(its_unknown, unknown)

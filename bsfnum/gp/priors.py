@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import matrix_power, splu
 
 from bsfnum._kernels.radial import Profile, correlate
 from bsfnum._kernels.runtime import Floats
@@ -104,11 +104,19 @@ class Net:
     decay: float
 
     @cached_property
-    def _solve(self) -> Callable[[Floats], Floats]:
+    def _shifted(self) -> Any:
         size = self.edges.shape[1]
-        matrix = self.edges.T @ self.edges * (size / self.decay) + scipy.sparse.eye_array(size)
-        solve: Callable[[Floats], Floats] = splu(matrix.tocsc(), "MMD_AT_PLUS_A").solve
+        return self.edges.T @ self.edges * (size / self.decay) + scipy.sparse.eye_array(size)
+
+    @cached_property
+    def _solve(self) -> Callable[[Floats], Floats]:
+        solve: Callable[[Floats], Floats] = splu(self._shifted.tocsc(), "MMD_AT_PLUS_A").solve
         return solve
+
+    @property
+    def precision(self) -> Any:
+        """The sparse inverse of the columns' covariance."""
+        return matrix_power(self._shifted, self.order) / self.edges.shape[1]
 
     def _spread(self, sites: Sites) -> Floats:
         """Give the (columns, sites) covariances. The constant has variance one."""
@@ -133,8 +141,12 @@ def squared_distances(prior: Prior, a: Sites, b: Sites) -> Floats:
     return np.asarray(distances.clip(min=0))
 
 
+def usual_net(edges: Any) -> Net:
+    return Net(edges, order=2, decay=20.0)
+
+
 def usual_prior(layout: Layout, sites: Sites) -> Prior:
     """Give the prior to plan with when there are no responses to tune one on."""
     if layout.edges is not None:
-        return Net(layout.edges, order=2, decay=20.0)
+        return usual_net(layout.edges)
     return Radial.of_length(layout.frame(sites), USUAL_LENGTH)

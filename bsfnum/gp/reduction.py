@@ -7,6 +7,7 @@ the cost of two products with it for each pick.
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -18,9 +19,20 @@ _TIE = 1e-9  # scores this close, relatively, are equal but for rounding
 
 
 class Candidates(Protocol):
-    """A pool of linear measurements of one output's variables."""
+    """A pool of linear measurements of one output."""
 
     noise: float
+
+    def terms(self) -> tuple[Floats, Floats]:
+        """Give every bᵀCb and bᵀCMCb afresh."""
+
+    def observe(self, index: int) -> tuple[Floats, Floats]:
+        """Take a candidate's step s from C, as s sᵀ. Give every bᵀs, and the fall in bᵀCMCb."""
+
+
+class Variables(Protocol):
+    """Gaussian variables, and a pool of measurements of them that may be too large to pair up."""
+
     pending: Pending
 
     def row(self, index: int) -> Floats:
@@ -32,8 +44,25 @@ class Candidates(Protocol):
     def weigh(self, vector: Floats) -> Floats:
         """Multiply by M."""
 
+    def terms(self) -> tuple[Floats, Floats]: ...
+
+
+@dataclass
+class Streamed:
+    """`Candidates` that keep nothing of the pool's length from one pick to the next."""
+
+    variables: Variables
+    noise: float
+
     def terms(self) -> tuple[Floats, Floats]:
-        """Give every bᵀCb and bᵀCMCb afresh."""
+        return self.variables.terms()
+
+    def observe(self, index: int) -> tuple[Floats, Floats]:
+        variables = self.variables
+        step = variables.pending.observe(variables.row(index), self.noise)
+        pulled = variables.weigh(step)
+        shift, cross = variables.evaluate(np.array([step, variables.pending.times(pulled)]))
+        return shift, shift * (2 * cross + shift * (step @ pulled))
 
 
 def reduce_variance(outputs: Sequence[Candidates], n: int) -> list[int]:
@@ -52,11 +81,9 @@ def reduce_variance(outputs: Sequence[Candidates], n: int) -> list[int]:
         scores = [gains / (each.noise + variances.clip(min=0)) for each, (variances, gains) in both]
         picks.append(best := earliest_best(np.sum(scores, axis=0)))
         for each, (variances, gains) in both:
-            step = each.pending.observe(each.row(best), each.noise)
-            pulled = each.weigh(step)
-            shift, cross = each.evaluate(np.array([step, each.pending.times(pulled)]))
+            shift, fall = each.observe(best)
             variances -= shift**2
-            gains -= shift * (2 * cross + shift * (step @ pulled))
+            gains -= fall
             gains[best] = -math.inf
     return picks
 

@@ -9,6 +9,7 @@ from bsfnum._inputs import require_type, to_numpy
 from bsfnum.bezier.constraints import QuadraticPenalty
 from bsfnum.bezier.problem import Problem
 from bsfnum.bezier.results import ConvergenceError
+from bsfnum.bezier.shape import Shape, as_degrees
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.model_selection.folds import Splitter
 from bsfnum.model_selection.validation import CVResult, Plan, rescaled, run_folds
@@ -76,7 +77,12 @@ def select_degree(
     require_type(space, BezierSpace, "space")
     if not isinstance(degrees, Iterable):
         raise TypeError(f"degrees must list the degrees to try, like range(1, 6), not {degrees!r}")
-    problems = [Problem.checked(space.with_degree(d), samples, penalty, None) for d in degrees]
+    dimensions, listed = space.shapes[0].dimensions, []
+    for degree in degrees:  # a shape refuses a degree that is too large, and builds nothing
+        if np.ndim(degree) == 0 or space.mesh is None:
+            Shape(dimensions, as_degrees(degree, len(dimensions)))
+        listed.append(degree)
+    problems = [Problem.checked(space.with_degree(d), samples, penalty, None) for d in listed]
     if not problems:
         raise ValueError("degrees is empty; list at least one degree to try")
     plan = Plan.drawn(problems[0], cv, scaler)

@@ -166,7 +166,8 @@ def rescaled(problem: Problem, plan: Plan) -> tuple[Problem, Plan]:
 
     Outputs share one unit, unless a scaler gives each its own.
     """
-    sizes = np.abs(np.vstack([problem.values[problem.weights > 0], problem.pinned])).max(axis=0)
+    counted = np.abs(problem.values.T, order="C").max(axis=1, where=problem.weights > 0, initial=0)
+    sizes = np.maximum(counted, np.abs(problem.pinned).max(axis=0))
     powers = np.frexp(sizes if plan.scaler else sizes.max())[1]
     if np.abs(powers).max() < _WIDEST_POWER:
         return problem, plan
@@ -221,15 +222,18 @@ def _run(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
     fold_of = np.empty(len(errors), np.int64)
     fold_of[np.concatenate(plan.held_out)] = np.repeat(np.arange(count), [*map(len, plan.held_out)])
     weights = np.bincount(fold_of, problem.weights)
-    totals = np.bincount(fold_of, problem.weights * errors.mean(axis=1))
+    totals = np.bincount(
+        fold_of, problem.weights * (errors @ np.full(errors.shape[1], 1 / errors.shape[1]))
+    )
     scores = np.divide(totals, weights, out=np.full(count, np.nan), where=weights > 0)
     metrics = {
         "mean_mse": float(scores[weights > 0].mean()),
         "std_mse": float(scores[weights > 0].std()),
         "pooled_mse": float(totals.sum() / weights.sum()),
     }
-    shares, scales = problem.weights / weights.sum(), plan.scales[fold_of]
-    by_output = torch.from_numpy(shares @ (errors / scales / scales))
+    if scaled:
+        errors = errors / plan.scales[fold_of] / plan.scales[fold_of]
+    by_output = torch.from_numpy(problem.weights / weights.sum() @ errors)
     if scaled:
         metrics["scaled_mse"] = by_output.mean().item()
     folds = _Folds(problem, plan, solution, scores)

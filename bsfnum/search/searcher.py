@@ -136,10 +136,9 @@ class Searcher:
                         bar.update()
                     else:
                         pending.append(candidate)
-                parallel = joblib.Parallel(
-                    self.n_jobs, return_as="generator_unordered", batch_size=1
-                )
-                for candidate in parallel(train(each, *arguments) for each in pending):
+                for candidate in _as_finished(
+                    [train(each, *arguments) for each in pending], self.n_jobs
+                ):
                     if self._folder is not None:
                         self._folder.store(candidate)
                     self._admit(candidate, judges)
@@ -191,6 +190,17 @@ class Searcher:
     def _search(self, loaders: Sequence[Any], **settings: Any) -> Ensemble:
         judges = self._start(loaders, **settings)
         return self._finish(judges[0].select(self._train_pool(judges), self.ensemble_size))
+
+
+def _as_finished(tasks: list[Any], n_jobs: int | None) -> Iterator[Candidate]:
+    """Yield results as they come or, if the back end cannot, a round of its workers at a time."""
+    if joblib.parallel.get_active_backend()[0].supports_return_generator:
+        yield from joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(tasks)
+        return
+    workers = joblib.effective_n_jobs(n_jobs)
+    with joblib.Parallel(n_jobs, batch_size=1) as parallel:
+        for start in range(0, len(tasks), workers):
+            yield from parallel(tasks[start : start + workers])
 
 
 def _fingerprint(judge: Judge) -> str:

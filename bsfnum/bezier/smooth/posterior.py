@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, as_level, next_seed, require_memory, to_numpy
+from bsfnum._inputs import as_count, as_level, next_seed, to_numpy
 from bsfnum._kernels.runtime import Floats
+from bsfnum._memory import require_memory
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.smooth.projection import (
     Projected,

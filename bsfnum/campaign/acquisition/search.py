@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.design import Design
 from bsfnum.design.design import SAME
+from bsfnum.design.factor import first_of_each
 from bsfnum.design.neighbours import Neighbourhood
-from bsfnum.design.sampler import first_of_each
 
 _CHUNK = 8192
 _SHORTLIST = 4096  # of a catalogue, beyond one for each pick

@@ -30,7 +30,7 @@ def learning_curve(scene: Scene, ax: Axes | None) -> Axes:
     record = scene.record
     if not record.rounds:
         raise RuntimeError("there is no learning curve until results have been told")
-    errors = [scene.surrogate.errors(record, k + 1) for k in range(len(record.rounds))]
+    errors = scene.surrogate.learning_curve(record)
     lines = (ax := axes(ax)).plot(
         [count for count, _ in record.rounds], errors, marker="o", markersize=4
     )

@@ -71,12 +71,7 @@ def lattice(lib, seed, resolution):
 
 def scaling(lib, seed, rows):
     values, kind = torch.from_numpy(response(blends(rows, 4, seed), 3, seed)), lib.StdScaler
-
-    def call():
-        (scaler := kind()).fit(values)
-        return scaler.normalize(values)
-
-    return call
+    return lambda: kind().fit_transform(values)
 
 
 def committee(lib, seed, rows):

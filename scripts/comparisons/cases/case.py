@@ -29,7 +29,14 @@ class Library:
 
     _MODULES = (
         *("", ".active_learning", ".model_selection", ".sampling", ".preprocessing", ".metrics"),
-        *(".core.ensemble", ".layers", ".search.selection", ".uncertainty", ".calibration.scaling"),
+        *(
+            ".core.ensemble",
+            ".layers",
+            ".search.selection",
+            ".uncertainty.decomposition",
+            ".uncertainty",
+            ".calibration.scaling",
+        ),
     )
 
     def __init__(self, package):
