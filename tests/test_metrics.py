@@ -26,7 +26,7 @@ CLASSIFIERS = [
 def test_classification_scores_match_scikit_learn():
     nll, brier, ece, bins = (score(PROBS, LABELS) for score in CLASSIFIERS)
     assert nll == pytest.approx(reference.log_loss(LABELS, PROBS))
-    assert brier == pytest.approx(reference.brier_score_loss(LABELS, PROBS))
+    assert brier == pytest.approx(4 * reference.mean_squared_error(np.eye(4)[LABELS], PROBS))
     accuracy, confidence = calibration_curve(PROBS.argmax(1) == LABELS, PROBS.max(1), n_bins=15)
     shares = np.array(bins["proportions"])
     np.testing.assert_allclose(np.array(bins["accuracies"])[shares > 0], accuracy)

@@ -233,3 +233,11 @@ def test_a_penalty_that_overflows_is_no_success():
     with pytest.warns(ConvergenceWarning, match="overflows"), np.errstate(over="ignore"):
         result = fit(BezierSpace.simplex(1, 1), Samples(line([0, 0.5, 1]), [0, 1, 2]), **options)
     assert (result.success, result.status) == (False, "overflow")
+
+
+def test_a_range_of_degrees_that_runs_too_high_is_refused_before_any_is_built(monkeypatch):
+    space = BezierSpace.simplex(3, degree=1)
+    samples = Samples(np.eye(4), np.arange(4))
+    monkeypatch.delattr(BezierSpace, "with_degree")
+    with pytest.raises(ValueError, match="too large"):
+        select_degree(space, samples, range(1, 10**9))

@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, PolynomialFeatures, StandardScaler
+from sklearn.utils import get_tags
 
 from bsfnum import ConvergenceWarning, FixedControls, QuadraticPenalty
 from bsfnum.sklearn import BezierRegressor
@@ -63,3 +64,20 @@ def test_reordered_columns_and_undetermined_fits_are_not_silent():
         BezierRegressor().fit(frame, pd.Series(Y)).predict(frame[list("cba")])
     with pytest.warns(ConvergenceWarning):
         assert not BezierRegressor().fit(X[:5], Y[:5]).result_.success
+
+
+class ArrayLike:
+    def __init__(self, data):
+        self.data = data
+
+    def __array__(self, dtype=None, copy=None):
+        return np.asarray(self.data, dtype)
+
+    def __array_function__(self, *_):
+        raise TypeError("only __array__ is offered")
+
+
+def test_array_likes_are_read_and_the_tags_say_that_rows_are_non_negative():
+    model = BezierRegressor(2).fit(ArrayLike(X), ArrayLike(Y), ArrayLike(np.ones(len(X))))
+    np.testing.assert_array_equal(model.predict(ArrayLike(X)), clone(model).fit(X, Y).predict(X))
+    assert get_tags(model).input_tags.positive_only

@@ -28,7 +28,7 @@ def on_gpu(data: Tensor) -> bool:
 
 
 def launch(kernel: Any, total: int, *arguments: Any, threads: int = THREADS) -> None:
-    """Run `total` threads on torch's current stream, and wait. The last argument is a tensor."""
+    """Run `total` threads on torch's current stream. The last argument is a tensor."""
     from numba import cuda
 
     def view(value: Any) -> Any:
@@ -43,5 +43,6 @@ def launch(kernel: Any, total: int, *arguments: Any, threads: int = THREADS) -> 
     with torch.cuda.device(device), cuda.gpus[device.index], warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*Grid size")  # small jobs are no mistake
         configured = kernel[-(-total // threads), threads, cuda.external_stream(stream.cuda_stream)]
-        configured(*view(arguments))
-    stream.synchronize()
+        viewed = view(arguments)
+        stream.synchronize()  # so that Ctrl-C never waits for more than one launch
+        configured(*viewed)

@@ -13,7 +13,8 @@ from bsfnum._kernels.runtime import Ints, doubles
 from bsfnum.active_learning import _device, _screen
 from bsfnum.points import Points, Samples, Selection, unpack
 
-WIDE = 33  # columns from which a tree prunes too little to beat bits or matrix products
+# The columns from which pruning by coordinates is slower than bits or matrix products.
+WIDE, WIDE_ON_GPU = 33, 9
 
 
 def farthest_points(
@@ -60,7 +61,9 @@ def _select(
             f"candidates has width {points.shape[1]}, but observed has width "
             f"{observed.shape[1]}; give both the same coordinates"
         )
-    if points.shape[1] >= WIDE and not (cells.any() or observed_cells.any()):
+    if points.shape[1] >= (WIDE_ON_GPU if points.is_cuda else WIDE) and not (
+        cells.any() or observed_cells.any()
+    ):
         wide = _select_wide(points.detach(), observed.detach(), n, chunk_size)
         if wide is not None:
             return torch.from_numpy(wide).to(points.device)

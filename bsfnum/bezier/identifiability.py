@@ -72,7 +72,8 @@ def judge_islands(matrix: csr_array, unknown: Ints, n_free: int, cutoff: float) 
             continue
         island = columns[:, start:stop]
         rows, indices = np.unique(island.indices, return_inverse=True)
-        island = type(island)((island.data, indices, island.indptr), (len(rows), stop - start))
+        layout = indices.astype(np.int32), island.indptr.astype(np.int32)  # as SciPy 1.14 needs
+        island = type(island)((island.data, *layout), (len(rows), stop - start))
         if stop - start > MAX_ISLAND:
             decided = False
             lost += stop - start - csgraph.structural_rank(island)

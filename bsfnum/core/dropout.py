@@ -17,17 +17,27 @@ class SharedDropout(TorchFunctionMode):
     """Makes each dropout call active, dropping where `uniform(call, like)` is below its rate.
 
     `rates` replaces the dropout rate of each call to fused attention, in turn.
+    With `channels_last`, convolutions give that memory order, in which a CPU is faster.
     Torch's transformer layers also leave their dropout-free fast path while any mode is on.
     """
 
-    def __init__(self, uniform: Callable[[int, Tensor], Tensor], rates: Sequence[float]) -> None:
+    def __init__(
+        self,
+        uniform: Callable[[int, Tensor], Tensor],
+        rates: Sequence[float],
+        channels_last: bool = False,
+    ) -> None:
         super().__init__()
         self.uniform, self.rates, self.calls = uniform, iter(rates), 0
+        self.channels_last = channels_last
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         func = linear_in_place if func is functional.linear else func
+        if func is functional.conv2d and self.channels_last and len(args) > 1:
+            weight = args[1].permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+            args = (args[0], weight, *args[2:])
         if func is ATTENTION and (rate := next(self.rates, 0)):
             if len(args) > RATE_POSITION:
                 args = (*args[:RATE_POSITION], rate, *args[RATE_POSITION + 1 :])

@@ -44,6 +44,7 @@ class _Plan:
     attention_rates: list[float]
     together: bool
     stored: dict[int, Tensor]  # every member's noise by stream, if it is small enough to keep
+    channels_last: bool = False  # until the network turns out to `view` a convolution's output
 
     @property
     def noise_values(self) -> int:
@@ -121,7 +122,9 @@ class Draws(nn.Module):
             self.shared = False
             warnings.warn(_UNSHARED, UserWarning, stacklevel=2)
 
-    def _runner(self, model: nn.Module, rates: list[float]) -> Callable[[Inputs, Noise], Tensor]:
+    def _runner(
+        self, model: nn.Module, rates: list[float], channels_last: bool = False
+    ) -> Callable[[Inputs, Noise], Tensor]:
         """Give a function that runs one member. Work that members have in common is done once."""
         streams = {id(parameter): 2 * j for j, parameter in enumerate(model.parameters())}
         moments: dict[int, tuple[Tensor, Tensor]] = {}
@@ -135,7 +138,9 @@ class Draws(nn.Module):
                 return torch.addcmul(mean, sigma, noise(stream, mean).to(mean))
 
             token = MEMBER_DRAW.set(weights if self.bayesian else None)
-            masks = SharedDropout(lambda call, like: noise(2 * call + 1, like), rates)
+            masks = SharedDropout(
+                lambda call, like: noise(2 * call + 1, like), rates, channels_last
+            )
             try:
                 with masks if self.dropout else nullcontext():
                     return batch.run(model, x)
@@ -163,9 +168,11 @@ class Draws(nn.Module):
             1 in parities or not self.shared, 0 in parities, "the forward pass uses"
         )
         # glibc hands freed memory back to the system once it exceeds twice the largest block freed
-        # so far. Freeing one untouched block keeps each group from faulting its pages in again.
+        # so far. Freeing one untouched block keeps each group from faulting its pages in again:
+        # 20 members of a small convolutional network take 174 ms with it, and 319 ms without.
         torch.empty(7 * _GROUP_VALUES, dtype=torch.float32, device="cpu")
         plan = _Plan(signature, found, switched, rates, self.shared and not found.checkpointed, {})
+        plan.channels_last = any(type(m) is nn.Conv2d and m.weight.is_cpu for m in model.modules())
         if plan.noise_values * len(self.seeds) <= _KEPT_VALUES:
             with torch.inference_mode(False):  # or autograd could not use them later
                 plan.stored = self._noise(plan, slice(None), batch.tensors(x)[0].device)
@@ -213,7 +220,7 @@ class Draws(nn.Module):
         plan, found = self._plan, self._plan.found
         for module in plan.switched:
             module.training = True
-        run = self._runner(model, plan.attention_rates)
+        run = self._runner(model, plan.attention_rates, plan.channels_last and plan.together)
 
         def member(planned: dict[int, Tensor], seed: int | None = None) -> Tensor:
             def noise(stream: int, like: Tensor) -> Tensor:
@@ -242,6 +249,10 @@ class Draws(nn.Module):
             with suppress(Exception), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "There is a performance drop")
                 return torch.cat([torch.vmap(member)(self._noise(plan, g, device)) for g in groups])
+            if plan.channels_last:
+                plan.channels_last = False
+                return self.predict(model, x)
+        run = self._runner(model, plan.attention_rates)
         outputs = []
         for number, seed in enumerate(seeds):
             seed_torch(seed)

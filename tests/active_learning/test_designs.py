@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.sparse
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,7 +10,11 @@ from sklearn.gaussian_process.kernels import Matern
 
 from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples, fit
 from bsfnum.active_learning import query_by_committee, query_by_variance_reduction, query_d_optimal
+from bsfnum.bezier.basis import gram
+from bsfnum.bezier.smooth import layout_of
+from bsfnum.gp import usual_prior
 from bsfnum.sampling import grid, sample
+from tests.inputs import triangulation
 
 LINE, TRIANGLE = BezierSpace.simplex(1, 3), BezierSpace.simplex(2, 2)
 STRIP = BezierSpace.glued([["a", "b", "c"], ["b", "c", "d"], ["d", "e"]], degree=2)
@@ -129,3 +134,27 @@ def test_a_diverse_batch_spreads_out_even_if_the_members_agree():
         4,
         5,
     ]
+
+
+@pytest.mark.parametrize("own_region", [False, True])
+def test_on_a_mesh_each_pick_lowers_the_mean_variance_the_most(own_region):
+    space = triangulation(12, 3)[0]
+    pool, seen = sample(space, 60, seed=0), sample(space, 15, seed=1)
+    rows, known = (space.basis(each).to_dense().numpy() for each in (pool, seen))
+    controls = scipy.sparse.eye_array(space.n_controls, format="csr")
+    prior = usual_prior(layout_of(space), controls).between(controls, controls)
+    moments = rows[:20].T @ rows[:20] if own_region else gram(space)
+
+    def explained(design):
+        cross = design @ prior
+        return np.trace(
+            cross
+            @ moments
+            @ np.linalg.solve(cross @ design.T + 1e-4 * np.eye(len(design)), cross).T
+        )
+
+    region = pool.take(slice(20)) if own_region else None
+    for pick in query_by_variance_reduction(pool, seen, 8, space, region=region).indices:
+        gains = [explained(np.vstack([known, row])) - explained(known) for row in rows]
+        assert gains[pick] > (1 - 1e-5) * max(gains)
+        known = np.vstack([known, rows[pick]])

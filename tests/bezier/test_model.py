@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.func import functional_call, hessian, jacfwd, jacrev
 
-from bsfnum import BezierModel, BezierSpace
+from bsfnum import BezierModel, BezierSpace, Ensemble, Points
 from bsfnum.sampling import grid, sample
 from tests import oracles
-from tests.inputs import line, random_model
+from tests.inputs import MIXED_CELLS, line, random_model
 
 
 @settings(max_examples=40)
@@ -121,3 +121,32 @@ def test_points_made_in_inference_mode_can_be_trained_on():
         points = sample(model.space, 5, seed=0)
     model(points).sum().backward()
     assert model.coefficients.grad.sum().item() == pytest.approx(5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    "space",
+    [
+        BezierSpace.simplex(2, 0),
+        BezierSpace.simplex(3, 5),
+        BezierSpace.simploid((1, 2), (3, 1)),
+        BezierSpace.glued(MIXED_CELLS, 3),
+    ],
+)
+def test_the_kernel_s_gradients_are_those_of_plain_torch(space, dtype):
+    committee = Ensemble(random_model(space, 3, seed) for seed in range(2)).to(dtype)
+    points = Points.concatenate([sample(space, 37, seed=0), grid(space, 1)]).to(dtype=dtype)
+    inputs = [points.parameters.requires_grad_(), *committee.parameters()]
+    for values in committee.members(points), committee.models[1](points):
+        quick, plain = (
+            torch.autograd.grad(values.sin().sum(), inputs, None, True, graph, allow_unused=True)
+            for graph in (False, True)
+        )
+        torch.testing.assert_close(quick, plain, rtol=1e-5, atol=1e-5)
+
+
+def test_a_batch_of_gradients_gives_the_basis():
+    model, rows = random_model(BezierSpace.simplex(1, 2), 1), line([0.5, 1])
+    eye = torch.eye(2, dtype=torch.float64)[..., None]
+    basis = torch.autograd.grad(model(rows), model.coefficients, eye, is_grads_batched=True)[0]
+    assert basis[..., 0].tolist() == [[0.25, 0.5, 0.25], [0, 0, 1]]

@@ -152,3 +152,18 @@ def test_data_lost_to_a_huge_penalty_is_never_a_wrong_success(smoothness):
     )
     result = fit(space, samples, penalty=penalty, solver=SparseLeastSquares())
     assert not result.success or (result.model.coefficients - 5).abs().max() < 1e-6
+
+
+@tolerate_failure
+@pytest.mark.parametrize("density", [2, 3])
+def test_a_large_underdetermined_fit_reaches_the_minimum_norm(density, monkeypatch):
+    monkeypatch.setattr(identifiability, "MAX_ISLAND", 10)
+    space = triangulation(80, 3)[0]
+    samples = noisy_samples(space, density * space.n_given)
+    dense, sparse = (fit(space, samples, solver=solver) for solver in BOTH)
+    assert (sparse.status, sparse.diagnostics.converged) == ("rank_deficient", True)
+    assert sparse.diagnostics.iterations < 400
+    expected = dense.model.coefficients
+    torch.testing.assert_close(
+        sparse.model.coefficients, expected, rtol=0, atol=1e-5 * expected.abs().max().item()
+    )

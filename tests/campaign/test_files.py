@@ -14,7 +14,9 @@ import pytest
 import torch
 
 from bsfnum import Campaign, _journal
-from tests.campaign.problems import DOMAINS, PAINT, response
+from bsfnum.campaign import surrogate
+from bsfnum.sampling import sample
+from tests.campaign.problems import DOMAINS, PAINT, TRIANGLE, response
 from tests.conftest import ROOT
 
 FILES = ROOT / "tests" / "files"
@@ -223,3 +225,22 @@ def test_uris_have_no_host_and_writes_reach_the_disk(tmp_path):
     assert _journal.file_uri(PureWindowsPath(r"C:\lab\a")) == "file:///C:/lab/a"
     with _journal._transaction(Campaign(PAINT, tmp_path / "file").path, "DEFERRED") as database:
         assert database.execute("PRAGMA fullfsync").fetchall() == [(1,)]
+
+
+@pytest.mark.filterwarnings("ignore::bsfnum.SurpriseWarning")
+@pytest.mark.parametrize("asked", [True, False])
+def test_history_after_loading_fits_few_rounds(asked, tmp_path, monkeypatch):
+    campaign, errors = Campaign(TRIANGLE, tmp_path / "a.campaign", seed=0), []
+    for number in range(60):
+        points = campaign.ask() if asked else sample(TRIANGLE, 1, seed=number)
+        campaign.tell(points, response(points))
+        errors.append(campaign.history[-1].errors if asked else None)
+    fits, fit_output = [], surrogate.fit_output
+    monkeypatch.setattr(surrogate, "fit_output", lambda *data: fits.append(1) or fit_output(*data))
+    history = Campaign.load(campaign.path).history
+    assert len(fits) <= (1 if asked else 36)
+    assert history[-1] == campaign.history[-1]
+    if asked:
+        np.testing.assert_array_equal([each.errors for each in history], errors)
+        campaign.correct(0, {campaign.to_frame().columns[-1]: 0.123})
+        assert Campaign.load(campaign.path).history[9].errors != errors[9]

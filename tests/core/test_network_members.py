@@ -282,7 +282,8 @@ class Augmenting(FusedAttention):
 
 @pytest.mark.filterwarnings("ignore:this model draws", "ignore::DeprecationWarning")
 def test_hidden_dropout_needs_no_other_training_behaviour():
-    for model in Augmenting(), torch.jit.script(nn.Sequential(nn.Dropout())):
+    scripted = getattr(torch.jit, "script", lambda model: model)  # torch 2.16 has none
+    for model in Augmenting(), scripted(nn.Sequential(nn.Dropout())):
         outputs = Ensemble.from_stochastic(model, 400, seed=0).members(torch.ones(2, 3, 8))
         assert outputs.mean().item() == pytest.approx(1, abs=0.1)
         assert outputs.std(0).min() > 0.1

@@ -1,5 +1,6 @@
 import itertools
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bsfnum import Mixture
+from bsfnum.design import doses
 
 PARTS = list("abcdef")
 
@@ -111,3 +113,46 @@ def test_limits_may_leave_one_blend():
 def test_bad_mixtures_are_refused(options, cause):
     with pytest.raises(ValueError, match=cause):
         Mixture(**{"names": PARTS} | options)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 3), st.integers(0, 20), st.sampled_from([1, 1, 2, 5])),
+        min_size=2,
+        max_size=5,
+    ),
+    st.sampled_from([None, 1, 2, 3]),
+)
+def test_counting_without_a_table_agrees_with_the_table(parts, most):
+    bounds, steps = [(low, low + more) for low, more, _ in parts], [step for *_, step in parts]
+    counted = doses.Doses(bounds, steps, 20, most)
+    if counted.size:
+        assert counted._count() == counted.size
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [
+        ({}, math.comb(10**6 + 19, 19)),
+        ({"bounds": (0.01, 0.1)}, None),
+        (
+            {"max_parts": 5},
+            sum(math.comb(20, k) * math.comb(10**6 - 1, k - 1) for k in range(1, 6)),
+        ),
+        ({"step": {"0": 0.05, "1": 1e-6}}, sum(math.comb(50_000 * k + 18, 18) for k in range(21))),
+    ],
+)
+def test_fine_steps_take_little_memory(options, size):
+    tracemalloc.start()
+    mixture = Mixture([*map(str, range(20))], **{"step": 1e-6} | options)
+    rows = mixture.sample(2000, seed=0).parameters.numpy()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+    assert mixture.size == (size or mixture.size)
+    np.testing.assert_allclose(rows / mixture.step, np.rint(rows / mixture.step), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(rows.sum(axis=1), 1)
+    np.testing.assert_allclose(rows.mean(axis=0), 0.05, atol=0.01)
+    assert (rows.clip(*np.transpose(mixture.bounds)) == rows).all()
+    assert (rows > 0).sum(axis=1).max() <= (mixture.max_parts or 20)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy.special import ndtr
 
 from bsfnum.gp import Block, Kind, Layout, Posterior, fit_classifier, fit_output, usual_prior
@@ -8,13 +9,20 @@ from bsfnum.gp.process import Process
 LAYOUT = Layout([Block(Kind.NUMBERS)] * 3)
 
 
-def test_believing_is_observing_the_mixture_s_mean():
+@pytest.mark.parametrize("groups", [[3], [2, 1], [70, 5, 9]])
+def test_believing_is_observing_the_mixture_s_mean(groups):
     random = np.random.default_rng(0)
-    sites, pending, test = random.random((20, 3)), random.random((3, 3)), random.random((9, 3))
+    sites, pending, test = (
+        random.random((20, 3)),
+        random.random((count := sum(groups), 3)),
+        random.random((9, 3)),
+    )
     fit = fit_output(LAYOUT, sites, np.sin(4 * sites[:, 0]) + random.normal(0, 0.1, 20))
-    posterior = Posterior.of(fit)
-    believed = posterior.moments(pending)[0]
-    extra = pending, believed, np.ones(3), np.zeros(3), np.zeros(3)
+    posterior, believed = Posterior.of(fit), []
+    for group in np.split(pending, np.cumsum(groups)[:-1]):
+        believed += posterior.moments(group)[0].tolist()
+        posterior = posterior.believing(group)
+    extra = pending, believed, np.ones(count), np.zeros(count), np.zeros(count)
     data = fit.data._make(map(np.concatenate, zip(fit.data, extra, strict=True)))
     means, variances = [], []
     for old in fit.processes:
@@ -23,7 +31,7 @@ def test_believing_is_observing_the_mixture_s_mean():
         variances.append(variance * old.scale / new.scale)
     mean = fit.shares @ means
     expected = mean, fit.shares @ (variances + (means - mean) ** 2)
-    np.testing.assert_allclose(posterior.believing(pending).moments(test), expected, rtol=1e-6)
+    np.testing.assert_allclose(posterior.moments(test), expected, rtol=1e-6)
 
 
 def test_expectation_propagation_gives_the_chances_of_importance_sampling():

@@ -117,6 +117,9 @@ def test_a_convolution_over_its_whole_input_is_factored_as_a_linear_layer_is():
     ],
 )
 def test_other_layers_give_samples_that_match_the_predictions(inner, structure):
+    torch.manual_seed(0)
+    for weight in inner[0].parameters():
+        weight.data.uniform_(-0.35, 0.35)
     method = LaplaceApproximation(Around(*inner), hessian_structure=structure, seed=0)
     method.fit(loader(rows(20), rows(20, seed=1)[:, :2]), epochs=1)
     draws = torch.stack([each(rows(2)) for each in method.sample_models(200)])

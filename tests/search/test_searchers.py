@@ -296,3 +296,10 @@ def test_a_version_1_folder_and_ensemble_keep_their_meaning(tmp_path):
     for ensemble in resumed, load_ensemble(files / "version-1-ensemble.pt", space):
         assert ensemble.num_members == 2
         assert nn.utils.parameters_to_vector(ensemble.parameters()).unique().tolist() == [0.5]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_back_end_that_cannot_stream_gives_the_same_search(tmp_path):
+    serial = run("evolution")
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert_same(serial, run("evolution", n_jobs=2, checkpoint=tmp_path))

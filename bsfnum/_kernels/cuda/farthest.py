@@ -100,15 +100,16 @@ def pick(axes: Any, cells: Any, bounds: Any, level: float, picks: Any) -> None:
     for count in range(len(picks)):
         best, second, best_row = -math.inf, level, 0
         for row in range(thread, len(bounds), threads):
-            if winner >= 0 and cells[row] == cells[winner]:
+            bound = bounds[row]
+            if winner >= 0 and bound > level and cells[row] == cells[winner]:
                 distance = 0.0
                 for axis in range(len(axes)):
                     gap = axes[axis, row] - axes[axis, winner]
                     distance += gap * gap
-                bounds[row] = SPENT if row == winner else min(bounds[row], distance)
-            second = max(second, min(best, bounds[row]))
-            if bounds[row] > best:
-                best, best_row = bounds[row], row
+                bounds[row] = bound = SPENT if row == winner else min(bound, distance)
+            second = max(second, min(best, bound))
+            if bound > best:
+                best, best_row = bound, row
         bests[thread], seconds[thread], rows[thread] = best, second, best_row
         cuda.syncthreads()
         half = threads >> 1

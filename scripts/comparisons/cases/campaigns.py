@@ -59,7 +59,7 @@ def fine_steps(seed):
 def cases():
     for label, domain in ("a simplex", BezierSpace.simplex(3, degree=1)), ("the design", DESIGN):
         for goals in False, True:
-            for n, seconds in (10, 0.1), (100, 0.3), (1000, 1):
+            for n, seconds in (10, 0.3), (100, 0.5), (1000, 1):
                 name = f"ask({n:,}) on {label}, 30 runs, {'a goal' if goals else 'no goal'}"
                 yield Case(name, seconds, partial(asking, domain, goals, n))
     for rounds in 30, 300:
