@@ -112,6 +112,6 @@ def test_probabilities_and_missing_inputs_are_refused():
 
 def test_an_exported_dropout_ensemble_predicts_the_same():
     ensemble = Ensemble.from_stochastic(mlp(0), 4, seed=0)
-    shapes = ({0: torch.export.Dim("rows")},)
+    shapes = ({0: torch.export.Dim("rows", max=10**6)},)
     program = torch.export.export(ensemble, (rows(5),), dynamic_shapes=shapes, strict=False)
     torch.testing.assert_close(program.module()(rows(9)), ensemble(rows(9)))
