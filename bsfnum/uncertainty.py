@@ -2,10 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from bsfnum._inputs import as_floats, require_finite
 from bsfnum._predictions import as_probabilities, as_spreads, entropy
+
+_BLOCK_VALUES = 1 << 18  # at a time, which is twice as fast as all at once
 
 
 class Uncertainty(NamedTuple):
@@ -23,8 +26,13 @@ def decompose_classification_uncertainty(probs: Any) -> Uncertainty:
     epistemic part their difference: the mutual information between label and member.
     """
     probabilities = as_probabilities(probs, "probs", members=True)
-    wide = probabilities.double()  # the difference cancels
-    total, aleatoric = entropy(wide.mean(dim=0)), entropy(wide).mean(dim=0)
+    members, _, classes = probabilities.shape
+    totals, means = [], []
+    for block in probabilities.split(max(1, _BLOCK_VALUES // (members * classes)), dim=1):
+        wide = block.double()  # the difference cancels
+        totals.append(entropy(wide.mean(dim=0)))
+        means.append(entropy(wide).mean(dim=0))
+    total, aleatoric = torch.cat(totals), torch.cat(means)
     parts = total, aleatoric, (total - aleatoric).clamp(min=0)
     return Uncertainty(*(part.to(probabilities.dtype) for part in parts))
 

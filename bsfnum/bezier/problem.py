@@ -1,5 +1,6 @@
 """A checked least-squares problem, as the solvers see it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -55,10 +56,12 @@ class Problem:
         require_type(samples, Samples, "samples")
         require_type(penalty, QuadraticPenalty, "penalty")
         space.validate(samples.points, "samples")
-        require_finite(samples.values, "values")
-        require_finite(samples.weights, "weights")
-        weights = to_numpy(samples.weights)
-        if not weights.any():
+        weights, observed = to_numpy(samples.weights), to_numpy(samples.values)
+        heaviest = weights.max(initial=0)
+        if not (math.isfinite(heaviest) and np.isfinite(observed).all()):  # edited since
+            require_finite(samples.values, "values")
+            require_finite(samples.weights, "weights")
+        if not heaviest:
             raise ValueError("samples has no row with a positive weight; there is nothing to fit")
         pinned = np.zeros((space.n_controls, samples.values.shape[1]))
         free = np.arange(space.n_controls)
@@ -70,8 +73,8 @@ class Problem:
             space=space,
             points=np.array(to_numpy(samples.points.parameters), np.float64, order="C"),
             cells=to_numpy(samples.points.cell_ids).copy(),
-            values=np.array(to_numpy(samples.values), np.float64, order="C"),
-            weights=weights / weights.max(),
+            values=np.array(observed, np.float64, order="C"),
+            weights=weights / heaviest,
             penalty=penalty,
             smoothing=penalty.smoothness_rows(space) if penalty.smoothness else None,
             pinned=pinned,
@@ -96,12 +99,11 @@ class Problem:
         if not np.isfinite(coefficients).all():
             raise ValueError("values are too large: the fit overflows float64; rescale them")
         ridge = smoothness = 0.0
-        with np.errstate(over="ignore"):
-            if self.penalty.ridge:
-                offsets = coefficients if center is None else coefficients - center
-                ridge = float(np.square(self.penalty.ridge**0.5 * offsets).sum())
-            if self.smoothing is not None:
-                smoothness = float(np.square(self.smoothing @ coefficients).sum())
+        if self.penalty.ridge:
+            offsets = coefficients if center is None else coefficients - center
+            ridge = _sum_of_squares(self.penalty.ridge**0.5, offsets)
+        if self.smoothing is not None:
+            smoothness = _sum_of_squares(1, self.smoothing @ coefficients)
         metrics = {
             "data_mse": loss / coefficients.shape[1],
             "data_loss": loss,
@@ -114,6 +116,11 @@ class Problem:
             message = "the penalty overflows float64; rescale the values and fixed controls"
             return FitResult(model, metrics, diagnostics, "overflow", message)
         return FitResult(model, metrics, diagnostics, *_outcome(diagnostics))
+
+
+@np.errstate(over="ignore")
+def _sum_of_squares(factor: float, values: Floats) -> float:
+    return float(np.square(factor * values).sum())
 
 
 def _outcome(diagnostics: FitDiagnostics) -> tuple[str, str]:

@@ -69,11 +69,11 @@ class Shape:
         if sum(degree * math.log2(max(d, 1) + 1) for d, degree in pairs) > MAX_SCALE_BITS:
             raise ValueError(f"the basis with {name} is too large for float64; lower the degree")
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(self.dimensions) + len(self.dimensions)
 
-    @property
+    @cached_property
     def n_controls(self) -> int:
         return count_lattice(self.dimensions, self.degrees)
 

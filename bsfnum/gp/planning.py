@@ -28,6 +28,7 @@ _MOST_OUTPUTS = 4  # the hardest ones steer the batch, which bounds its time and
 # Below this range the subtractions lose every digit. Above it, picks would huddle where the prior
 # is least sure, and trust a fit that is mostly noise.
 _NOISE_RANGE = 1e-9, 1e-2
+_UNFOLDED = 128  # picks whose terms stay in the cache, before they join the matrix
 _CALM_WEIGHT = 0.2  # of a place with no surprise, where the mean surprise adds one: none is ignored
 
 
@@ -135,6 +136,11 @@ class _Shortlist:
 
     def observe(self, index: int) -> tuple[Floats, Floats]:
         count = len(self.picks)
+        if self.paired is not None and count - self.fresh == _UNFOLDED:
+            pair = self.steps[self.fresh : count], self.pulls[self.fresh : count]
+            factors = np.vstack(pair).T, np.vstack(pair[::-1]).T
+            self.paired = blas.dgemm(-1, *factors, 1, self.paired.T, trans_b=True, overwrite_c=True).T
+            self.fresh = count
         steps, pulls = self.steps[:count], self.pulls[self.fresh : count]
         covariances = self._between(self.pool[[index]], self.pool)[0]
         covariances -= self.explained[:, index] @ self.explained + steps[:, index] @ steps

@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.design import Design
@@ -107,9 +108,10 @@ class Search:
                 keys = np.vstack([keys, self._design.keys(found)])
                 left = np.append(left, values > -np.inf)
             # Conditioning grows dearer with each pick, so a very large batch takes several at once.
-            count = min(max(1, len(chosen) // _FULL_EFFORT), self._n - len(chosen))
+            share = _FULL_EFFORT if len(chosen) < _FULL_EFFORT**2 else _FULL_EFFORT // 2
+            count = min(max(1, len(chosen) // share), self._n - len(chosen))
             for row in (group := _unlike(keys, scores, left, count)):
-                left &= np.abs(keys - keys[row]).max(axis=1) > SAME
+                left &= _gaps(keys, row) > SAME
             chosen += group
             if len(chosen) == self._n or not left.any():
                 return Picks(pool[chosen], None if rows is None else rows[chosen])
@@ -162,12 +164,16 @@ def _freshen(acquisition: Acquisition, pool: Floats, scores: Floats, left: np.nd
         best, done, size = max(best, scores[rows].max()), done + size, min(2 * size, _CHUNK)
 
 
+def _gaps(keys: Floats, row: int) -> Floats:
+    return np.asarray(cdist(keys[[row]], keys, "chebyshev")[0])
+
+
 def _unlike(keys: Floats, scores: Floats, left: np.ndarray, count: int) -> list[int]:
     """Give the best row that is left, and the next best that are not beside an earlier one."""
     rows, free = list[int](), np.flatnonzero(left)
     while len(rows) < count and len(free):
         rows.append(int(free[scores[free].argmax()]))
-        free = free[np.abs(keys[free] - keys[rows[-1]]).max(axis=1) > 0.1] if count > 1 else free
+        free = free[_gaps(keys, rows[-1])[free] > 0.1] if count > 1 else free
     return rows
 
 
