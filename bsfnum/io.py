@@ -1,4 +1,4 @@
-"""Save and load Bézier models and committees. docs/saving.md describes the format."""
+"""Save and load Bézier models and committees. docs/surfaces/saving.md describes the format."""
 
 from typing import Any
 

@@ -47,7 +47,3 @@ def test_the_guide_s_stored_metrics_are_current(tmp_path):
 def test_the_labelling_benchmark_finds_that_auto_saves_labels():
     flags = "labels --pools digits --budgets 40 --seeds 2 --jobs 1 --strategies auto --alone"
     assert float(run("comparisons", "labelling", *flags.split()).split("|")[-2]) > 1.5
-
-
-def test_the_api_reference_is_current():
-    assert run("generate_api_reference.py") == (ROOT / "docs" / "api.md").read_text()

@@ -139,7 +139,9 @@ class _Shortlist:
         if self.paired is not None and count - self.fresh == _UNFOLDED:
             pair = self.steps[self.fresh : count], self.pulls[self.fresh : count]
             factors = np.vstack(pair).T, np.vstack(pair[::-1]).T
-            self.paired = blas.dgemm(-1, *factors, 1, self.paired.T, trans_b=True, overwrite_c=True).T
+            self.paired = blas.dgemm(
+                -1, *factors, 1, self.paired.T, trans_b=True, overwrite_c=True
+            ).T
             self.fresh = count
         steps, pulls = self.steps[:count], self.pulls[self.fresh : count]
         covariances = self._between(self.pool[[index]], self.pool)[0]

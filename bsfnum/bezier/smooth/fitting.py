@@ -32,7 +32,7 @@ def fit_smooth(samples: Samples, space: BezierSpace | None = None) -> SmoothFitR
     """Fit a Bézier model that tunes its own smoothness, noise level and degree.
 
     Each output is an average of Gaussian processes, weighted by how well they explain it. The
-    model is their mean, at a degree high enough to follow it. docs/smooth-fits.md has the method.
+    model is their mean, at a degree high enough to follow it. The manual has the method.
 
     Args:
         samples: From 2 to 10,000 distinct points. A row's noise variance is inverse to its weight.
