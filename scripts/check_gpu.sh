@@ -23,5 +23,5 @@ if ! "$python" -c "import numpy, sys; sys.exit(not hasattr(numpy, 'row_stack'))"
 fi
 status=0
 "$python" -m pytest -m gpu tests/cuda "$@" || status=$?
-"$python" scripts/comparisons cuda
+"$python" scripts/comparisons gpu
 exit "$status"

@@ -1,7 +1,7 @@
 """Compare bsfnum with its peers. `python scripts/comparisons NAME --help` describes one of these.
 
 speed       every feature through every interface, the worst ratio first
-cuda        both acquisition rules on a GPU, beside plain torch
+gpu         both acquisition rules on a GPU, beside plain torch
 campaigns   experiments needed to learn a response
 goals       experiments needed to reach a goal
 labelling   labels saved, and the honesty of the estimate
