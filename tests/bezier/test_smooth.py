@@ -37,7 +37,7 @@ def test_the_gram_matrix_is_a_mean_over_the_domain(space):
 
 def test_a_sharp_peak_is_not_lost_to_the_degree():
     def peak(points):
-        return 1 / (1 + ((points.parameters[:, 1:] - 0.62) / 0.03) ** 2)
+        return 1 / torch.cosh((points.parameters[:, 1:] - 0.27) / 0.025)
 
     seen, test = grid(LINE, 99), grid(LINE, 1000)
     assert rmse(fit_smooth(Samples(seen, peak(seen))).model, test, peak(test)) < 1e-3
