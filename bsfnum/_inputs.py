@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 
-def as_floats(data: Any, name: str, *, copy: bool = False) -> Tensor:
+def as_floats(data: object, name: str, *, copy: bool = False) -> Tensor:
     """Give `data` as a float32 or float64 tensor. Only float32 and narrower input stays float32.
 
     A tensor keeps its autograd link and is never copied; `copy` detaches other data from its
@@ -55,7 +55,7 @@ def _as_array(data: Any, name: str) -> NDArray[Any]:
         raise ValueError(_describe_bad_row(array.tolist(), name)) from None
 
 
-def _describe_bad_row(rows: Sequence[Any], name: str) -> str:
+def _describe_bad_row(rows: Sequence[object], name: str) -> str:
     shapes = []
     for index, row in enumerate(rows):
         try:
@@ -70,7 +70,7 @@ def _describe_bad_row(rows: Sequence[Any], name: str) -> str:
     return f"{name} must be a rectangular array of numbers"
 
 
-def as_rows(data: Any, name: str, *, copy: bool = False) -> Tensor:
+def as_rows(data: object, name: str, *, copy: bool = False) -> Tensor:
     """Give `data` as (rows, columns), where 1-D data is one column."""
     rows = as_floats(data, name, copy=copy)
     if rows.ndim == 1:
@@ -80,7 +80,7 @@ def as_rows(data: Any, name: str, *, copy: bool = False) -> Tensor:
     return rows
 
 
-def as_integers(data: Any, name: str) -> Tensor:
+def as_integers(data: object, name: str) -> Tensor:
     """Give `data` as an int64 tensor, accepting whole floats as spreadsheets store them."""
     if not isinstance(data, Tensor):
         array = np.asarray(data)
@@ -118,7 +118,7 @@ def require_finite(data: Tensor, name: str) -> float:
     return float(largest)
 
 
-def as_count(value: Any, name: str, minimum: int = 1) -> int:
+def as_count(value: object, name: str, minimum: int = 1) -> int:
     """Check that `value` is an integer, and not a bool, of at least `minimum`."""
     if isinstance(value, Tensor | np.ndarray) and value.ndim == 0:
         value = value.item()
@@ -129,7 +129,7 @@ def as_count(value: Any, name: str, minimum: int = 1) -> int:
     return int(value)
 
 
-def as_positive(value: Any, name: str, *, allow_zero: bool = False) -> float:
+def as_positive(value: object, name: str, *, allow_zero: bool = False) -> float:
     """Check that `value` is a finite number above zero."""
     if isinstance(value, Tensor | np.ndarray) and value.ndim == 0:
         value = value.item()
@@ -141,14 +141,14 @@ def as_positive(value: Any, name: str, *, allow_zero: bool = False) -> float:
     return float(value)
 
 
-def as_level(level: Any) -> float:
+def as_level(level: float) -> float:
     """Check the coverage of an interval or set."""
     if as_positive(level, "level") >= 1:
         raise ValueError(f"level must be a coverage between 0 and 1, like 0.9, not {level}")
     return float(level)
 
 
-def as_batch_size(n: Any, pool: int) -> int:
+def as_batch_size(n: object, pool: int) -> int:
     """Check the number of picks against the size of the pool."""
     count = as_count(n, "n")
     if count > pool:
@@ -156,7 +156,7 @@ def as_batch_size(n: Any, pool: int) -> int:
     return count
 
 
-def require_type(value: Any, kind: type, name: str) -> None:
+def require_type(value: object, kind: type, name: str) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
 

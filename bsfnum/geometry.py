@@ -13,14 +13,17 @@ from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.evaluation import evaluate
 from bsfnum.bezier.gluing import Mesh
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.points import Points
+from bsfnum.points import Points, PointsLike
+from bsfnum.typing import ArrayLike
+
+Vertices = ArrayLike | Mapping[Any, ArrayLike]  # positions, by row or by label
 
 _INSIDE = 1e-12  # a cell holds a position if no barycentric coordinate is below minus this
 _NEAR = 1e-6  # failing that, the best cell is accepted within this
 _BLOCK_VALUES = 1 << 20
 
 
-def _corners(space: BezierSpace, vertices: Any) -> tuple[Mesh, Tensor]:
+def _corners(space: BezierSpace, vertices: Vertices) -> tuple[Mesh, Tensor]:
     """Give the mesh, and the position of each of its labels."""
     require_type(space, BezierSpace, "space")
     if space.mesh is None:
@@ -42,10 +45,17 @@ def _corners(space: BezierSpace, vertices: Any) -> tuple[Mesh, Tensor]:
     return space.mesh, corners.double()
 
 
-def to_cartesian(space: BezierSpace, vertices: Any, points: Any) -> Tensor:
-    """Give the (rows, axes) positions of points, such as picks that are to be observed.
+def to_cartesian(space: BezierSpace, vertices: Vertices, points: PointsLike) -> Tensor:
+    """Give the (rows, axes) positions of `points` of a glued `space`, such as picks to observe.
 
     `vertices` is an array with one row for each integer label, or a mapping from label to position.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, Points
+        >>> from bsfnum.geometry import to_cartesian
+        >>> space = BezierSpace.glued([[0, 1], [1, 2]], degree=2)
+        >>> to_cartesian(space, [[0], [10], [30]], Points([[0.5, 0.5]], cell_ids=1)).tolist()
+        [[20.0]]
     """
     mesh, corners = _corners(space, vertices)
     linear = space.with_degree(1)
@@ -55,11 +65,18 @@ def to_cartesian(space: BezierSpace, vertices: Any, points: Any) -> Tensor:
     return evaluate(linear, corners[order][None], points).squeeze(0)
 
 
-def locate(space: BezierSpace, vertices: Any, positions: Any) -> Points:
-    """Turn (rows, axes) Cartesian positions in a triangulation into `Points`.
+def locate(space: BezierSpace, vertices: Vertices, positions: ArrayLike) -> Points:
+    """Turn (rows, axes) Cartesian `positions` in a triangulation into `Points` of a glued `space`.
 
     The main cells must be simplices that fill the positions' dimension. `vertices` is as for
     `to_cartesian`. A position outside every cell is refused.
+
+    Examples:
+        >>> from bsfnum import BezierSpace
+        >>> from bsfnum.geometry import locate
+        >>> space = BezierSpace.glued([[0, 1], [1, 2]], degree=2)
+        >>> locate(space, [[0], [10], [30]], [[25], [5]]).cell_ids
+        tensor([1, 0])
     """
     mesh, corners = _corners(space, vertices)
     table = as_rows(positions, "positions")

@@ -3,11 +3,11 @@
 import itertools
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from bsfnum import geometry
@@ -27,6 +27,7 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape, lattice
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Points
+from bsfnum.typing import ArrayLike
 
 _BLOCK_VALUES = 1 << 20
 
@@ -38,9 +39,19 @@ class SimplicialMesh:
         vertices: (vertices, d) positions.
         simplices: (simplices, d + 1) rows of `vertices`. Each is kept sorted, and simplex k is cell
             `cell_ids[k]` of `space`.
+
+    Examples:
+        >>> from bsfnum import SimplicialMesh
+        >>> mesh = SimplicialMesh.grid([0, 1], [0, 2])
+        >>> mesh.simplices.tolist()
+        [[0, 2, 3], [0, 1, 3]]
+        >>> mesh.neighbors()[1]
+        [0, 3]
+        >>> mesh.locate([[0.5, 0.5]]).parameters.shape
+        torch.Size([1, 3])
     """
 
-    def __init__(self, vertices: Any, simplices: Any) -> None:
+    def __init__(self, vertices: ArrayLike, simplices: ArrayLike) -> None:
         self.vertices = as_rows(vertices, "vertices").detach().cpu().double().clone()
         require_finite(self.vertices, "vertices")
         cells = as_integers(simplices, "simplices").cpu()
@@ -62,8 +73,8 @@ class SimplicialMesh:
         self.space = BezierSpace(*glue_complex(self.simplices.numpy(), 3))
 
     @classmethod
-    def grid(cls, *axes: Any) -> "SimplicialMesh":
-        """Triangulate the grid of these increasing coordinates, with the last changing fastest."""
+    def grid(cls, *axes: ArrayLike) -> "SimplicialMesh":
+        """Triangulate the grid of `axes`, each of increasing coordinates. The last is fastest."""
         lines = [to_numpy(as_floats(axis, "each axis")) for axis in axes]
         if not lines or any(a.ndim != 1 or len(a) < 2 or (np.diff(a) <= 0).any() for a in lines):
             raise ValueError("each axis must list two or more increasing coordinates")
@@ -99,7 +110,7 @@ class SimplicialMesh:
         return torch.from_numpy(self.space.main_cells)
 
     def volumes(self) -> Tensor:
-        """Give each simplex's volume."""
+        """Give the (simplices,) volumes, in the units of the vertices."""
         volumes: Tensor = torch.linalg.det(self._edges()).abs() / math.factorial(self.dimension)
         return volumes
 
@@ -115,12 +126,12 @@ class SimplicialMesh:
         rows = np.split(self._links.indices, self._links.indptr[1:-1])
         return [[k for k in row.tolist() if k != vertex] for vertex, row in enumerate(rows)]
 
-    def locate(self, x: Any) -> Points:
-        """Turn (rows, d) positions into `Points` of `space`. One outside the mesh is refused."""
+    def locate(self, x: ArrayLike) -> Points:
+        """Turn (rows, d) positions `x` into `Points` of `space`. One outside it is refused."""
         return geometry.locate(self.space, self.vertices, x)
 
 
-def _values(mesh: SimplicialMesh, values: Any) -> Floats:
+def _values(mesh: SimplicialMesh, values: ArrayLike) -> Floats:
     require_type(mesh, SimplicialMesh, "mesh")
     rows = as_rows(values, "values")
     if len(rows) != mesh.n_vertices:
@@ -133,7 +144,7 @@ def _values(mesh: SimplicialMesh, values: Any) -> Floats:
 
 def _fit_slopes(
     x: Floats, y: Floats, centers: Ints, around: Ints, quadratic: bool
-) -> tuple[Floats, Any]:
+) -> tuple[Floats, NDArray[np.bool_]]:
     """Fit the (centers, neighbours) at once. Also tell where the fit is determined."""
     offsets, axes = x[around] - x[centers, None], x.shape[1]
     lengths = np.linalg.norm(offsets, axis=2, keepdims=True)
@@ -150,11 +161,18 @@ def _fit_slopes(
     return solved[:, :axes] / unit[sound].mT, sound
 
 
-def estimate_gradients(mesh: SimplicialMesh, values: Any, *, max_rings: int = 4) -> Tensor:
-    """Give (vertices, d, outputs) gradients, from a local quadratic fit at each vertex.
+def estimate_gradients(mesh: SimplicialMesh, values: ArrayLike, *, max_rings: int = 4) -> Tensor:
+    """Give (vertices, d, outputs) gradients of (vertices, outputs) `values` on `mesh`.
 
-    It has weights of one over squared distance, on the fewest rings of neighbours, from two, that
-    determine it with two points to spare. Failing that, a plane is fitted to the first ring.
+    Each comes from a local quadratic fit, with weights of one over squared distance. That takes
+    the fewest rings of neighbours, from two to `max_rings`, that determine it with two points to
+    spare. Failing that, a plane is fitted to the first ring.
+
+    Examples:
+        >>> from bsfnum import SimplicialMesh, estimate_gradients
+        >>> mesh = SimplicialMesh.grid([1, 2, 3, 4, 5])
+        >>> estimate_gradients(mesh, [1, 4, 9, 16, 25]).flatten().round(decimals=6).tolist()
+        [2.0, 4.0, 6.0, 8.0, 10.0]
     """
     y, x = _values(mesh, values), mesh.vertices.numpy()
     links, axes = mesh._links, mesh.dimension
@@ -176,7 +194,7 @@ def estimate_gradients(mesh: SimplicialMesh, values: Any, *, max_rings: int = 4)
     return torch.from_numpy(gradients)
 
 
-def _nets(mesh: SimplicialMesh, y: Floats, gradients: Any, clamp: bool) -> Floats:
+def _nets(mesh: SimplicialMesh, y: Floats, gradients: ArrayLike | None, clamp: bool) -> Floats:
     """Give (functions, simplices, outputs) control points. Each depends on its own face alone."""
     given = as_floats(estimate_gradients(mesh, y) if gradients is None else gradients, "gradients")
     shape = (mesh.n_vertices, mesh.dimension, y.shape[1])
@@ -205,12 +223,27 @@ def _nets(mesh: SimplicialMesh, y: Floats, gradients: Any, clamp: bool) -> Float
 
 
 def hermite_interpolant(
-    mesh: SimplicialMesh, values: Any, *, gradients: Any = None, clamp: bool = True
+    mesh: SimplicialMesh,
+    values: ArrayLike,
+    *,
+    gradients: ArrayLike | None = None,
+    clamp: bool = True,
 ) -> BezierModel:
-    """Give the cubic model on `mesh.space` with these (vertices, outputs) values and gradients.
+    """Give the cubic model with these values and gradients at the vertices.
 
-    Gradients are estimated if left out. With `clamp`, each simplex stays within the range of its
-    vertices' values, so monotone data on a line stay monotone. Without, quadratics are exact.
+    Args:
+        mesh: The model is on its `space`.
+        values: (vertices, outputs).
+        gradients: (vertices, d, outputs), by default from `estimate_gradients`.
+        clamp: Keep each simplex within the range of its vertices' values, so that monotone data on
+            a line stay monotone. Without it, quadratics are exact.
+
+    Examples:
+        >>> from bsfnum import SimplicialMesh, hermite_interpolant
+        >>> mesh = SimplicialMesh.grid([1, 2, 3, 4, 5])
+        >>> model = hermite_interpolant(mesh, [1, 4, 9, 16, 25])
+        >>> round(model(mesh.locate([[2.5]])).item(), 6)
+        6.25
     """
     y = _values(mesh, values)
     nets, controls = _nets(mesh, y, gradients, clamp), np.empty((mesh.space.n_controls, y.shape[1]))
@@ -219,11 +252,22 @@ def hermite_interpolant(
 
 
 def refinement_indicator(
-    mesh: SimplicialMesh, values: Any, *, gradients: Any = None, clamp: bool = True
+    mesh: SimplicialMesh,
+    values: ArrayLike,
+    *,
+    gradients: ArrayLike | None = None,
+    clamp: bool = True,
 ) -> Tensor:
-    """Score each simplex: its volume, times the gap between cubic and plane at its centroid.
+    """Give (simplices,) scores: the volume, times the gap between cubic and plane at the centroid.
 
-    The gap is a mean over outputs. Observe more values where the score is highest.
+    The gap is a mean over outputs. Observe more values where the score is highest. `mesh`,
+    `values`, `gradients` and `clamp` are as for `hermite_interpolant`.
+
+    Examples:
+        >>> from bsfnum import SimplicialMesh, refinement_indicator
+        >>> mesh = SimplicialMesh.grid([1, 2, 3, 6, 7])
+        >>> refinement_indicator(mesh, [1, 4, 9, 36, 49]).argmax()
+        tensor(2)
     """
     y = _values(mesh, values)
     basis = Shape((mesh.dimension,), (3,)).multinomials() / (mesh.dimension + 1) ** 3

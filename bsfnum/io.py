@@ -21,7 +21,15 @@ _NAMES = "input_names", "output_names"
 
 
 def save_model(path: PathLike, model: BezierModel | Ensemble) -> None:
-    """Write a model or committee. An existing file is replaced only by a complete new one."""
+    """Write `model`, a plain `BezierModel` or an `Ensemble` of them, to `path`.
+
+    An existing file is replaced only by a complete new one.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.io import save_model
+        >>> save_model("curve.bsf", BezierModel(BezierSpace.simplex(1, 2), [0, 1, 0]))
+    """
     if not (model.is_bezier if isinstance(model, Ensemble) else is_plain(model)):
         raise TypeError(
             "save_model(path, model) takes a plain BezierModel or an Ensemble of them, which this "
@@ -44,13 +52,20 @@ def save_model(path: PathLike, model: BezierModel | Ensemble) -> None:
 
 
 def load_model(path: PathLike) -> BezierModel | Ensemble:
-    """Read what `save_model` wrote, or a pytorch-bsf 0.22 file.
+    """Read from `path` what `save_model` wrote, or a pytorch-bsf 0.22 file.
 
     The result is on the CPU. Nothing is unpickled.
 
     Raises:
         FileNotFoundError: There is no such file.
         RuntimeError: The file is damaged, foreign, or from a later version of the format.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.io import load_model, save_model
+        >>> save_model("curve.bsf", BezierModel(BezierSpace.simplex(1, 2), [0, 1, 0]))
+        >>> load_model("curve.bsf").space
+        BezierSpace.simplex(1, degree=2)
     """
     with reading(path, "a model that this bsfnum can read") as file:
         archive = read_archive(file)
@@ -71,7 +86,16 @@ def load_model(path: PathLike) -> BezierModel | Ensemble:
 
 
 def export_control_points(path: PathLike, model: BezierModel) -> None:
-    """Write a CSV file of `control_index`, `value_0` and so on. It does not describe the space."""
+    """Write the control points of `model` to `path` as CSV. The file does not describe the space.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.io import export_control_points
+        >>> export_control_points("line.csv", BezierModel(BezierSpace.simplex(1, 1), [2, 5]))
+        >>> Path("line.csv").read_text().splitlines()
+        ['control_index,value_0', '0,2.0', '1,5.0']
+    """
     require_type(model, BezierModel, "model")
     lines = [["control_index", *(f"value_{k}" for k in range(model.n_outputs))]]
     lines += [

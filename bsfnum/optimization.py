@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -16,6 +15,7 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import ConvergenceWarning, Outcome
 from bsfnum.fronts._descent import (
     LBFGS,
+    Callback,
     Iteration,
     Loss,
     PreconditionedSGD,
@@ -24,8 +24,8 @@ from bsfnum.fronts._descent import (
     descend,
     quasi_newton,
 )
-from bsfnum.points import Points
-from bsfnum.sampling import odds_of_cells, sample
+from bsfnum.points import Points, PointsLike
+from bsfnum.sampling import CellWeights, odds_of_cells, sample
 
 __all__ = [
     "LBFGS",
@@ -63,7 +63,18 @@ class OptimizationResult(Outcome):
 
 
 def linear_scalarization(objective: Callable[[Tensor], Tensor]) -> Loss:
-    """Make the loss that weights (rows, objectives) values by each row's own coordinates."""
+    """Make the loss for `minimize` that weights the objectives by each row's own coordinates.
+
+    `objective` maps (rows, outputs) predictions to (rows, objectives) values by torch operations,
+    with one objective for each vertex of the simplex.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum import Points, linear_scalarization
+        >>> loss = linear_scalarization(lambda x: torch.cat([x**2, (x - 1) ** 2], dim=1))
+        >>> loss(torch.tensor([[0.0]]), Points([[0.75, 0.25]])).tolist()
+        [0.25]
+    """
 
     def loss(x: Tensor, points: Points) -> Tensor:
         values = objective(x)
@@ -93,23 +104,41 @@ def minimize(
     loss: Loss,
     *,
     method: LBFGS | PreconditionedSGD | None = None,
-    points: Any = None,
+    points: PointsLike | None = None,
     n_samples: int | None = None,
     seed: int | None = None,
-    cell_weights: Any = None,
+    cell_weights: CellWeights | None = None,
     penalty: QuadraticPenalty | None = None,
     fixed: FixedControls | None = None,
-    callback: Callable[[Iteration, BezierModel], Any] | None = None,
+    callback: Callback | None = None,
 ) -> OptimizationResult:
     """Minimise the mean of `loss(model(points), points)` over a copy's control points.
 
     A result that is no success issues a `ConvergenceWarning`, unless the callback stopped it.
 
     Args:
+        model: The start, which is left as it is.
+        loss: Maps (rows, outputs) predictions and their `Points` to (rows,) losses, by torch
+            operations.
         method: By default `LBFGS()`. Use `PreconditionedSGD` for a noisy loss, or small batches.
-        points: By default `n_samples` Sobol points, drawn with `seed` and `cell_weights`: ten for
-            each control point, and at least 100.
+        points: By default `n_samples` Sobol points.
+        n_samples: By default ten for each control point, and at least 100.
+        seed: Of those points, and of any batches.
+        cell_weights: The cells' odds, as for `bsfnum.sampling.sample`.
+        penalty: Added to the mean loss.
+        fixed: Control points to keep exactly.
         callback: Sees each `Iteration` and the model before that step, and stops by returning True.
+
+    Returns:
+        The trained `model`, with its `objective`, `history` and `status`.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum import BezierModel, BezierSpace, linear_scalarization, minimize
+        >>> loss = linear_scalarization(lambda x: torch.cat([(x - 1) ** 2, (x - 3) ** 2], dim=1))
+        >>> result = minimize(BezierModel(BezierSpace.simplex(1, 1), [0, 0]), loss, seed=0)
+        >>> result.status, result.model.coefficients.round(decimals=3).tolist()
+        ('converged', [[1.0], [3.0]])
     """
     require_type(model, BezierModel, "model")
     method, space = LBFGS() if method is None else method, model.space

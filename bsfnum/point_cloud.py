@@ -13,17 +13,19 @@ from bsfnum.bezier.results import ConvergenceWarning, Outcome
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.fronts import _search
 from bsfnum.fronts._front import Front, as_effort, surface_for
+from bsfnum.fronts._screening import Directions
 from bsfnum.fronts._skeleton import fit_faces
 from bsfnum.fronts._surface import fit
 from bsfnum.fronts.results import PointCloudFitResult, SkeletonFitResult
+from bsfnum.typing import ArrayLike
 
 
 def fit_point_cloud(
-    space: BezierSpace | Any,
-    values: Any = None,
+    space: BezierSpace | ArrayLike | None,
+    values: ArrayLike | None = None,
     *,
     degree: int | None = None,
-    maximize: Any = None,
+    maximize: Directions | None = None,
     keep_dominated: bool = False,
     initial: BezierModel | None = None,
     fixed: FixedControls | None = None,
@@ -32,21 +34,37 @@ def fit_point_cloud(
     tolerance: float = 1e-5,
     parameter_tolerance: float = 1e-5,
 ) -> PointCloudFitResult:
-    """Fit a surface to (points, objectives) values, and find each point's coordinates on it.
+    """Fit a surface to the values of a front, and find each point's coordinates on it.
 
     A fit that is no success issues a `ConvergenceWarning`.
 
     Args:
         space: One simplex. Leave it out, or pass None, to have its dimension and degree chosen.
+        values: (points, objectives). A DataFrame's columns name the model's outputs.
         degree: With no space, fixes the degree.
         maximize: The objectives to maximise, by name, number or flag; or True for all. By default
             all are minimised, unless most points are nondominated only in other directions.
         keep_dominated: Fit every point. So it does by default with `initial` or `fixed`, or unless
             there is one output for each vertex, since such values need not be objectives.
-        initial, fixed: A model on `space` to start from, and control points to keep exactly.
-        max_iter, tolerance: The most iterations, and the change in root loss that ends them.
-        parameter_max_iter, parameter_tolerance: Likewise for each point's coordinates, where the
-            change is a share of the squared distance.
+        initial: A model on `space` to start from.
+        fixed: Control points to keep exactly.
+        max_iter: The most iterations.
+        parameter_max_iter: Likewise for each point's coordinates.
+        tolerance: The change in root loss that ends the iterations.
+        parameter_tolerance: Likewise for each point's coordinates, where the change is a share of
+            the squared distance.
+
+    Returns:
+        The `model`, the points' (points, width) `parameters` and (points,) `distances`, which of
+        them were `kept`, and the `status`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from bsfnum import fit_point_cloud
+        >>> t = np.linspace(0, 1, 20)
+        >>> result = fit_point_cloud(np.column_stack([t**2, (1 - t) ** 2]), degree=2)
+        >>> result.status, result.parameters.shape
+        ('converged', torch.Size([20, 2]))
     """
     space, values = _arguments(space, values, degree)
     effort = as_effort(max_iter, tolerance, parameter_max_iter, parameter_tolerance)
@@ -75,7 +93,9 @@ def fit_point_cloud(
     return _warned(front.result(surface, controls, front.values, found, verdict))
 
 
-def _arguments(space: Any, values: Any, degree: int | None) -> tuple[BezierSpace | None, Any]:
+def _arguments(
+    space: Any, values: ArrayLike | None, degree: int | None
+) -> tuple[BezierSpace | None, ArrayLike]:
     if values is None:
         if space is None or isinstance(space, BezierSpace):
             raise TypeError("give the values to fit")
@@ -95,12 +115,12 @@ def _warned(result: Result) -> Result:
 
 
 def fit_skeleton(
-    space: BezierSpace | Any,
-    values: Any = None,
+    space: BezierSpace | ArrayLike | None,
+    values: ArrayLike | None = None,
     *,
-    face_values: Mapping[tuple[int, ...], Any] | None = None,
+    face_values: Mapping[tuple[int, ...], ArrayLike] | None = None,
     degree: int | None = None,
-    maximize: Any = None,
+    maximize: Directions | None = None,
     refine: bool | None = None,
     initial: BezierModel | None = None,
     max_iter: int = 500,
@@ -110,8 +130,9 @@ def fit_skeleton(
 ) -> SkeletonFitResult:
     """Fit the vertices, then the edges and so on, each within the boundary that is already fitted.
 
-    A face's points are those that are nondominated in its vertices' objectives. Other arguments
-    are as for `fit_point_cloud`.
+    A face's points are those that are nondominated in its vertices' objectives. `space`, `values`,
+    `degree`, `maximize`, `initial`, `max_iter`, `parameter_max_iter`, `tolerance` and
+    `parameter_tolerance` are as for `fit_point_cloud`.
 
     Args:
         face_values: Each face's own points, by sorted tuple of vertices, for every face of up to
@@ -119,6 +140,16 @@ def fit_skeleton(
         refine: Whether all control points are then fitted to all points. By default they are unless
             `face_values` is given: noise, or objectives that tie, make nondominated points a poor
             guide to the faces.
+
+    Returns:
+        What `fit_point_cloud` does, and in `faces` each face's own fit.
+
+    Examples:
+        >>> import numpy as np
+        >>> from bsfnum import fit_skeleton
+        >>> t = np.linspace(0, 1, 20)
+        >>> list(fit_skeleton(np.column_stack([t**2, (1 - t) ** 2]), degree=2).faces)
+        [(0,), (1,), (0, 1)]
     """
     space, values = _arguments(space, values, degree)
     effort = as_effort(max_iter, tolerance, parameter_max_iter, parameter_tolerance)

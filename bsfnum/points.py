@@ -18,17 +18,18 @@ from bsfnum._inputs import (
     require_finite,
     require_type,
 )
+from bsfnum.typing import ArrayLike, CellLike
 
 
 class Cells(Protocol):
     """What `from_cells` needs of a space."""
 
-    def place(self, cell: Any, parameters: Any) -> "Points": ...
+    def place(self, cell: CellLike, parameters: ArrayLike) -> "Points": ...
 
-    def validate(self, points: Any, name: str = ...) -> None: ...
+    def validate(self, points: "PointsLike", name: str = ...) -> None: ...
 
 
-def as_parameters(data: Any, name: str, *, copy: bool = False) -> Tensor:
+def as_parameters(data: object, name: str, *, copy: bool = False) -> Tensor:
     """Give coordinates as (rows, width). An empty list is no rows, of no particular width."""
     parameters = as_floats(data, name, copy=copy)
     if parameters.shape == (0,):
@@ -41,7 +42,7 @@ def as_parameters(data: Any, name: str, *, copy: bool = False) -> Tensor:
     return parameters
 
 
-def _as_cell_ids(cell_ids: Any, parameters: Tensor) -> Tensor:
+def _as_cell_ids(cell_ids: ArrayLike | None, parameters: Tensor) -> Tensor:
     rows = parameters.shape[0]
     if cell_ids is None:
         return torch.zeros(rows, dtype=torch.int64, device=parameters.device)
@@ -56,7 +57,7 @@ def _as_cell_ids(cell_ids: Any, parameters: Tensor) -> Tensor:
     return ids
 
 
-def _entries(data: Any, fields: str) -> list[Any]:
+def _entries(data: Iterable[Any], fields: str) -> list[Any]:
     """Read a list of tuples with the given fields, or a mapping from the first to the rest."""
     size = len(fields.split(","))
     if isinstance(data, Mapping):
@@ -68,7 +69,7 @@ def _entries(data: Any, fields: str) -> list[Any]:
     return entries
 
 
-def as_selector(rows: Any, size: int, device: torch.device) -> Tensor:
+def as_selector(rows: ArrayLike | slice, size: int, device: torch.device) -> Tensor:
     """Read row numbers, a boolean mask or a slice as row numbers."""
     if isinstance(rows, slice):
         return torch.as_tensor(np.arange(size)[rows].copy(), device=device)
@@ -94,12 +95,20 @@ class Points:
     Attributes:
         parameters: (rows, width) finite coordinates.
         cell_ids: (rows,) int64. The default is cell 0, and a single ID serves every row.
+
+    Examples:
+        >>> from bsfnum import Points
+        >>> Points([[1, 0], [0.5, 0.5]]).cell_ids
+        tensor([0, 0])
+        >>> points = Points.from_amounts([[20, 60], [5, 5]])
+        >>> points.take([0]).parameters.tolist()
+        [[0.25, 0.75]]
     """
 
     parameters: Tensor
     cell_ids: Tensor
 
-    def __init__(self, parameters: Any, cell_ids: Any = None) -> None:
+    def __init__(self, parameters: ArrayLike, cell_ids: ArrayLike | None = None) -> None:
         rows = as_parameters(parameters, "parameters", copy=True)
         require_finite(rows, "parameters")
         object.__setattr__(self, "parameters", rows)
@@ -114,11 +123,17 @@ class Points:
 
     @staticmethod
     def from_amounts(
-        amounts: Any, cell_ids: Any = None, *, dimensions: Sequence[int] | None = None
+        amounts: ArrayLike,
+        cell_ids: ArrayLike | None = None,
+        *,
+        dimensions: Sequence[int] | None = None,
     ) -> "Points":
-        """Divide rows of percentages, grams or rounded fractions by their sums.
+        """Divide rows of percentages, grams or rounded fractions by their sums, in float64.
 
-        For a product of simplices, `dimensions` gives the factors, and each is scaled alone.
+        Args:
+            amounts: (rows, width), non-negative.
+            cell_ids: As for `Points`.
+            dimensions: For a product of simplices, its factors. Each is scaled alone.
         """
         rows = as_parameters(amounts, "amounts").double()
         require_finite(rows, "amounts")
@@ -146,11 +161,14 @@ class Points:
         return Points(torch.cat(factors, dim=1), cell_ids)
 
     @staticmethod
-    def from_cells(space: Cells, data: Any) -> "Points":
-        """Assemble points from (cell, rows) pairs, or from a mapping of cell to rows.
+    def from_cells(
+        space: Cells, data: Iterable[tuple[CellLike, ArrayLike]] | Mapping[Any, ArrayLike]
+    ) -> "Points":
+        """Assemble points of a `BezierSpace`, `space`, cell by cell.
 
-        A cell is an ID or vertex labels, and may be a face. Its rows have its own width, in the
-        order of those labels, and are padded here.
+        `data` is (cell, rows) pairs, or a mapping of cell to rows. A cell is an ID or vertex
+        labels, and may be a face. Its rows have its own width, in the order of those labels, and
+        are padded here.
         """
         points = Points.concatenate(space.place(*entry) for entry in _entries(data, "cell, rows"))
         space.validate(points)
@@ -158,7 +176,7 @@ class Points:
 
     @staticmethod
     def concatenate(parts: Iterable["Points"]) -> "Points":
-        """Join points of one width, keeping their cell IDs."""
+        """Join `parts` of one width, keeping their cell IDs."""
         parts = list(parts)
         for part in parts:
             require_type(part, Points, "each part")
@@ -173,15 +191,15 @@ class Points:
     def __len__(self) -> int:
         return len(self.parameters)
 
-    def take(self, indices: Any) -> "Points":
-        """Keep the rows named by indices, a boolean mask or a slice."""
+    def take(self, indices: ArrayLike | slice) -> "Points":
+        """Give the rows named by `indices`: row numbers, a boolean mask or a slice."""
         rows = as_selector(indices, len(self), self.parameters.device)
         return Points(self.parameters[rows], self.cell_ids[rows])
 
     def to(
         self, device: torch.device | str | None = None, dtype: torch.dtype | None = None
     ) -> "Points":
-        """Move the points to another device or floating type."""
+        """Give the points on another `device`, or with another floating `dtype`."""
         return Points(self.parameters.to(device=device, dtype=dtype), self.cell_ids)
 
 
@@ -195,14 +213,16 @@ class Selection(Points):
 
     indices: Tensor
 
-    def __init__(self, parameters: Any, cell_ids: Any, indices: Any) -> None:
+    def __init__(
+        self, parameters: ArrayLike, cell_ids: ArrayLike | None, indices: ArrayLike
+    ) -> None:
         super().__init__(parameters, cell_ids)
         rows = as_integers(indices, "indices")
         if rows.shape != (len(self),):
             raise ValueError(f"indices has shape {tuple(rows.shape)} for {len(self)} points")
         object.__setattr__(self, "indices", rows.to(self.parameters.device))
 
-    def take(self, indices: Any) -> "Selection":
+    def take(self, indices: ArrayLike | slice) -> "Selection":
         """Keep some of the picks. Their `indices` still refer to the pool."""
         rows = as_selector(indices, len(self), self.parameters.device)
         return Selection(self.parameters[rows], self.cell_ids[rows], self.indices[rows])
@@ -214,7 +234,7 @@ class Selection(Points):
         return Selection(super().to(device, dtype).parameters, self.cell_ids, self.indices)
 
 
-def unpack(points: Any, name: str) -> tuple[Tensor, Tensor]:
+def unpack(points: "PointsLike", name: str) -> tuple[Tensor, Tensor]:
     """Give the coordinates and cell IDs of `Points` or of plain rows, without copying them."""
     if isinstance(points, Samples):
         points = points.points
@@ -228,17 +248,35 @@ def unpack(points: Any, name: str) -> tuple[Tensor, Tensor]:
 class Samples:
     """Observed values at points.
 
-    Attributes:
-        points: Where they were observed. Plain rows, with `cell_ids`, are accepted too.
+    Args:
+        points: Where they were observed: `Points`, or plain (rows, width) coordinates.
         values: (rows, outputs), finite. 1-D values are one output.
-        weights: (rows,) non-negative float64 weights, ones by default. Only their ratios matter.
+        cell_ids: The cells of plain rows, as for `Points`.
+        weights: (rows,) non-negative weights, ones by default. Only their ratios matter.
+
+    Attributes:
+        points: Always `Points`.
+        values: A (rows, outputs) tensor.
+        weights: A (rows,) float64 tensor.
+
+    Examples:
+        >>> from bsfnum import Samples
+        >>> samples = Samples([[1, 0], [0.5, 0.5], [0, 1]], [2, 3, 5])
+        >>> samples.take([0, 2]).values.tolist()
+        [[2.0], [5.0]]
     """
 
     points: Points
     values: Tensor
     weights: Tensor
 
-    def __init__(self, points: Any, values: Any, cell_ids: Any = None, weights: Any = None) -> None:
+    def __init__(
+        self,
+        points: Points | ArrayLike,
+        values: ArrayLike,
+        cell_ids: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> None:
         if not isinstance(points, Points):
             points = Points(points, cell_ids)
         elif cell_ids is not None:
@@ -252,8 +290,18 @@ class Samples:
         object.__setattr__(self, "weights", _as_weights(weights, values))
 
     @staticmethod
-    def from_cells(space: Cells, data: Any, *, weights: Any = None) -> "Samples":
-        """Assemble samples from (cell, rows, values) triples, as `Points.from_cells` does."""
+    def from_cells(
+        space: Cells,
+        data: Iterable[tuple[CellLike, ArrayLike, ArrayLike]]
+        | Mapping[Any, tuple[ArrayLike, ArrayLike]],
+        *,
+        weights: ArrayLike | None = None,
+    ) -> "Samples":
+        """Assemble samples on `space` cell by cell, as `Points.from_cells` does.
+
+        `data` is (cell, rows, values) triples, or a mapping of cell to (rows, values). `weights`
+        has one number for each row of the whole.
+        """
         entries = _entries(data, "cell, rows, values")
         parts = [Samples(space.place(cell, rows), values) for cell, rows, values in entries]
         values = [part.values for part in parts if len(part)]
@@ -266,13 +314,17 @@ class Samples:
     def __len__(self) -> int:
         return len(self.points)
 
-    def take(self, indices: Any) -> "Samples":
-        """Keep the rows named by indices, a boolean mask or a slice."""
+    def take(self, indices: ArrayLike | slice) -> "Samples":
+        """Give the rows named by `indices`: row numbers, a boolean mask or a slice."""
         rows = as_selector(indices, len(self), self.values.device)
         return Samples(self.points.take(rows), self.values[rows], weights=self.weights[rows])
 
 
-def _as_weights(weights: Any, values: Tensor) -> Tensor:
+PointsLike = Points | Samples | ArrayLike
+"""`Points`, the points of `Samples`, or plain (rows, width) coordinates in cell 0."""
+
+
+def _as_weights(weights: ArrayLike | None, values: Tensor) -> Tensor:
     if weights is None:
         return torch.ones(len(values), dtype=torch.float64, device=values.device)
     column = as_rows(weights, "weights", copy=True)

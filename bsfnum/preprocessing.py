@@ -6,7 +6,7 @@ therefore scales its predictions in the same way, and the inverse is exact but f
 
 import abc
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from bsfnum._inputs import as_floats, as_rows, require_finite, to_numpy
 from bsfnum._kernels.runtime import Floats
+from bsfnum.typing import ArrayLike
 
 _ROUNDING = 2e-15  # an output that varies by less, relatively, is constant
 
@@ -71,8 +72,8 @@ class Scaler(abc.ABC):
         scale = np.where(scale > _ROUNDING * np.abs(center), scale, high - low)
         return np.where(varies, center, low) * unit, np.where(varies, scale * unit, 1.0)
 
-    def fit(self, values: Any) -> Self:
-        """Measure (rows, outputs) values. 1-D values are one output."""
+    def fit(self, values: ArrayLike) -> Self:
+        """Measure (rows, outputs) `values`, and return this scaler. 1-D values are one output."""
         rows = as_rows(values, "values")
         require_finite(rows, "values")
         if not len(rows):
@@ -80,7 +81,7 @@ class Scaler(abc.ABC):
         self.center, self.scale = map(torch.from_numpy, self.measure(to_numpy(rows.double())))
         return self
 
-    def _align(self, values: Any) -> tuple[Tensor, Tensor, Tensor]:
+    def _align(self, values: ArrayLike) -> tuple[Tensor, Tensor, Tensor]:
         if self.center is None or self.scale is None:
             raise RuntimeError(f"this {type(self).__name__} is not fitted; call fit(values) first")
         data = as_floats(values, "values")
@@ -91,22 +92,32 @@ class Scaler(abc.ABC):
             )
         return data, self.center.to(data.device), self.scale.to(data.device)
 
-    def transform(self, values: Any) -> Tensor:
-        """Scale values of shape (..., outputs), keeping their shape, dtype and autograd link."""
+    def transform(self, values: ArrayLike) -> Tensor:
+        """Scale `values` of shape (..., outputs), keeping their shape, dtype and autograd link."""
         data, center, scale = self._align(values)
         return ((data - center) / scale).to(data.dtype)
 
-    def inverse_transform(self, values: Any) -> Tensor:
-        """Return scaled values, such as predictions, to the original units."""
+    def inverse_transform(self, values: ArrayLike) -> Tensor:
+        """Return scaled `values`, such as predictions, to the original units."""
         data, center, scale = self._align(values)
         return (data * scale + center).to(data.dtype)
 
-    def fit_transform(self, values: Any) -> Tensor:
+    def fit_transform(self, values: ArrayLike) -> Tensor:
+        """Measure (rows, outputs) `values`, and give them scaled."""
         return self.fit(values).transform(values)
 
 
 class StdScaler(Scaler):
-    """Gives each output mean zero and population variance one."""
+    """Gives each output mean zero and population variance one.
+
+    Examples:
+        >>> from bsfnum.preprocessing import StdScaler
+        >>> scaler = StdScaler().fit([[1, 100], [3, 300]])
+        >>> scaler.transform([[3, 200]]).tolist()
+        [[1.0, 0.0]]
+        >>> scaler.inverse_transform([[0, 1]]).tolist()
+        [[2.0, 300.0]]
+    """
 
     def _measure(self, values: Floats) -> tuple[Floats, Floats]:
         return values.mean(axis=0), values.std(axis=0)
@@ -125,9 +136,14 @@ class StdScaler(Scaler):
 
 
 class QuantileScaler(Scaler):
-    """Maps quantiles q and 1 - q to 0 and 1, so outliers do not set the scale. Nothing is clipped.
+    """Maps quantiles `q` and 1 - q to 0 and 1, so outliers do not set the scale.
 
-    Where those quantiles coincide, the whole range is the scale.
+    Nothing is clipped. Where those quantiles coincide, the whole range is the scale.
+
+    Examples:
+        >>> from bsfnum.preprocessing import QuantileScaler
+        >>> QuantileScaler(q=0.25).fit_transform([0, 1, 2, 3, 101]).tolist()
+        [-0.5, 0.0, 0.5, 1.0, 50.0]
     """
 
     def __init__(self, q: float = 0.05) -> None:
@@ -145,7 +161,13 @@ class QuantileScaler(Scaler):
 
 
 class MinMaxScaler(QuantileScaler):
-    """Maps each output's least value to 0 and its greatest to 1."""
+    """Maps each output's least value to 0 and its greatest to 1.
+
+    Examples:
+        >>> from bsfnum.preprocessing import MinMaxScaler
+        >>> MinMaxScaler().fit_transform([10, 15, 30]).tolist()
+        [0.0, 0.25, 1.0]
+    """
 
     def __init__(self) -> None:
         super().__init__(q=0)

@@ -13,11 +13,14 @@ from bsfnum.bezier.gluing import number_lattices
 from bsfnum.bezier.shape import Shape, count_lattice, lattice
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Points
+from bsfnum.typing import ArrayLike, CellLike
+
+CellWeights = ArrayLike | Mapping[Any, float]  # one for each given cell, or by cell or face
 
 _BLOCK_ROWS = 4096  # which stay in the cache
 
 
-def odds_of_cells(space: BezierSpace, cell_weights: Any) -> Floats:
+def odds_of_cells(space: BezierSpace, cell_weights: CellWeights | None) -> Floats:
     weights = np.zeros(space.n_cells)
     if cell_weights is None:
         weights[space.main_cells] = 1
@@ -44,13 +47,24 @@ def sample(
     method: Literal["random", "sobol"] = "random",
     *,
     seed: int | None = None,
-    cell_weights: Any = None,
+    cell_weights: CellWeights | None = None,
 ) -> Points:
-    """Draw n float64 points, uniformly within each cell. Sobol points spread more evenly.
+    """Draw `n` float64 points of `space`, uniformly within each cell.
 
-    The main cells of a glued space are equally likely, whatever their volumes. `cell_weights` sets
-    other odds: one number for each given cell, or a mapping from cell or face (an ID, or a tuple of
-    labels) to weight, in which those left out get none.
+    Args:
+        space: The domain. Its degree does not matter.
+        n: The number of rows.
+        method: "random", or "sobol" for points that spread more evenly.
+        seed: Makes the draw repeatable.
+        cell_weights: By default the main cells of a glued space are equally likely, whatever their
+            volumes. For other odds, give one number for each given cell, or a mapping from cell or
+            face (an ID, or a tuple of labels) to weight, in which those left out get none.
+
+    Examples:
+        >>> from bsfnum import BezierSpace
+        >>> from bsfnum.sampling import sample
+        >>> sample(BezierSpace.simplex(2, 1), 100, "sobol", seed=0).parameters.shape
+        torch.Size([100, 3])
     """
     require_type(space, BezierSpace, "space")
     n, generator = as_count(n, "n"), local_generator(seed)
@@ -93,11 +107,19 @@ def _spread(shape: Shape, uniform: Floats) -> Floats:
     return rows
 
 
-def grid(space: BezierSpace, resolution: int = 10, *, cells: Iterable[Any] | None = None) -> Points:
-    """List the points whose coordinates are multiples of `1 / resolution`, in descending order.
+def grid(
+    space: BezierSpace, resolution: int = 10, *, cells: Iterable[CellLike] | None = None
+) -> Points:
+    """List the points of `space` whose coordinates are multiples of one over `resolution`.
 
-    On a glued space it covers `cells`, by default the main ones. A point that several of them share
-    is listed once, so a pool holds no experiment twice.
+    They come in descending order. On a glued space they cover `cells`, by default the main ones. A
+    point that several of them share is listed once, so a pool holds no experiment twice.
+
+    Examples:
+        >>> from bsfnum import BezierSpace
+        >>> from bsfnum.sampling import grid
+        >>> grid(BezierSpace.simplex(1, 1), 2).parameters.tolist()
+        [[1.0, 0.0], [0.5, 0.5], [0.0, 1.0]]
     """
     require_type(space, BezierSpace, "space")
     resolution = as_count(resolution, "resolution")

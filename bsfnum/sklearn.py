@@ -14,6 +14,7 @@ from bsfnum.bezier.fitting import fit
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Samples
 from bsfnum.solvers import Solver
+from bsfnum.typing import ArrayLike
 
 
 class _NotFitted(NotFittedError, RuntimeError):
@@ -21,14 +22,27 @@ class _NotFitted(NotFittedError, RuntimeError):
 
 
 class BezierRegressor(RegressorMixin, BaseEstimator):
-    """Least squares on a simplex, or on the product of simplices that `dimensions` lists.
+    """Least squares on a simplex, or on a product of simplices.
 
     Rows of X are barycentric coordinates. For amounts, put `Normalizer(norm="l1")` before it in a
-    pipeline. The other arguments are those of `bsfnum.fit`.
+    pipeline.
+
+    Args:
+        degree: One, or one for each factor.
+        dimensions: The factors of a product. By default there is one simplex, of the width of X.
+        penalty: As for `bsfnum.fit`.
+        fixed: Likewise.
+        solver: Likewise.
 
     Attributes:
         result_: The `FitResult`. If it is no success, fitting issues a `ConvergenceWarning`.
         model_: The fitted `BezierModel`.
+
+    Examples:
+        >>> from bsfnum.sklearn import BezierRegressor
+        >>> regressor = BezierRegressor(degree=1).fit([[1, 0], [0, 1]], [2, 4])
+        >>> regressor.predict([[0.5, 0.5]]).round(6)
+        array([3.])
     """
 
     def __init__(
@@ -46,7 +60,10 @@ class BezierRegressor(RegressorMixin, BaseEstimator):
         self.fixed = fixed
         self.solver = solver
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit (rows, width) `X` to (rows,) or (rows, outputs) `y`, with (rows,) `sample_weight`."""
         if y is None:
             raise ValueError("BezierRegressor requires y to be passed, but the target y is None")
         values = as_floats(y, "values")
@@ -59,7 +76,8 @@ class BezierRegressor(RegressorMixin, BaseEstimator):
         self.result_, self.model_, self._flat = result, result.model, values.ndim == 1
         return self
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: ArrayLike) -> Floats:
+        """Predict at (rows, width) `X`: (rows,) if y was 1-D, or else (rows, outputs)."""
         if not hasattr(self, "model_"):
             raise _NotFitted("this BezierRegressor is not fitted; call fit(X, y) first")
         validate_data(self, X, reset=False, skip_check_array=True)

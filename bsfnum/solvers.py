@@ -7,7 +7,15 @@ from bsfnum._inputs import as_count, as_positive
 
 @dataclass(frozen=True)
 class DenseLeastSquares:
-    """Blocked QR, then SVD. It always finds the rank, in memory of order controls squared."""
+    """Blocked QR, then SVD. It always finds the rank, in memory of order controls squared.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, Samples, fit
+        >>> from bsfnum.solvers import DenseLeastSquares
+        >>> samples = Samples([[1, 0], [0, 1]], [2, 4])
+        >>> fit(BezierSpace.simplex(1, 1), samples, solver=DenseLeastSquares()).rank
+        2
+    """
 
 
 @dataclass(frozen=True)
@@ -16,7 +24,15 @@ class SparseLeastSquares:
 
     Attributes:
         max_iter: The most iterations for each output before the fit is "not_converged".
-        atol, btol: The loosest tolerances that you accept. It always refines to rounding error.
+        atol: The loosest LSMR tolerance that you accept. It always refines to rounding error.
+        btol: Likewise.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, Samples, fit
+        >>> from bsfnum.solvers import SparseLeastSquares
+        >>> samples = Samples([[1, 0], [0, 1]], [2, 4])
+        >>> fit(BezierSpace.simplex(1, 1), samples, solver=SparseLeastSquares(max_iter=100)).status
+        'solved'
     """
 
     max_iter: int = 20_000

@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -14,7 +14,8 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.bezier.subdivision import move_vertex
-from bsfnum.points import Points, Samples, unpack
+from bsfnum.points import Points, PointsLike, Samples, unpack
+from bsfnum.typing import CellLike
 
 
 def _require_fraction(fraction: float) -> None:
@@ -24,7 +25,17 @@ def _require_fraction(fraction: float) -> None:
 
 @dataclass(frozen=True)
 class EdgeSplit:
-    """Cut one factor's edge, at `fraction` of the way from its vertex i to its vertex j."""
+    """Cut one edge, at `fraction` of the way from its vertex `i` to its vertex `j`.
+
+    On a product of simplices, those are vertices of the simplex numbered `factor`.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.splitting import EdgeSplit, subdivide
+        >>> line = BezierModel(BezierSpace.simplex(1, 1), [0, 8])
+        >>> subdivide(line, policy=EdgeSplit(0, 1, fraction=0.25)).models[0].coefficients.tolist()
+        [[0.0], [2.0]]
+    """
 
     i: int
     j: int
@@ -48,7 +59,15 @@ class EdgeSplit:
 
 @dataclass(frozen=True)
 class LongestEdge:
-    """Cut the edge whose ends are farthest apart in the model's outputs."""
+    """Cut the edge whose ends are farthest apart in the model's outputs, at `fraction` along it.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.splitting import LongestEdge, subdivide
+        >>> plane = BezierModel(BezierSpace.simplex(2, 1), [0, 1, 8])
+        >>> subdivide(plane, policy=LongestEdge()).maps[0].split
+        EdgeSplit(i=0, j=2, fraction=0.5, factor=0)
+    """
 
     fraction: float = 0.5
 
@@ -60,7 +79,15 @@ class LongestEdge:
 class ResidualSplit:
     """Cut where the two parts' mean squared errors on `samples` have the least sum.
 
-    Every edge is tried at the multiples of `1 / resolution`. The parts are not refitted.
+    Every edge is tried at the multiples of one over `resolution`. The parts are not refitted.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace, Samples
+        >>> from bsfnum.splitting import ResidualSplit, subdivide
+        >>> zero = BezierModel(BezierSpace.simplex(1, 1), [0, 0])
+        >>> samples = Samples([[1, 0], [0.6, 0.4], [0.4, 0.6], [0, 1]], [1, 0, 0, 0])
+        >>> subdivide(zero, policy=ResidualSplit(samples, resolution=4)).maps[0].split.fraction
+        0.75
     """
 
     samples: Samples
@@ -87,7 +114,7 @@ class ParameterMap:
         (i, j), fraction = self.split.ends(self.dimensions), self.split.fraction
         return (i, j, fraction) if self.part == "A" else (j, i, 1 - fraction)
 
-    def to_parent(self, points: Any) -> Points:
+    def to_parent(self, points: PointsLike) -> Points:
         """Give the parent's coordinates of points in this part."""
         (kept, moved, share), rows = self.move, unpack(points, "points")[0]
         BezierSpace.simploid(self.dimensions, 1).validate(points)
@@ -96,7 +123,7 @@ class ParameterMap:
         result[:, moved] = share * rows[:, moved]
         return Points(result, self.parent_cell)
 
-    def from_parent(self, points: Any) -> tuple[Points, Tensor]:
+    def from_parent(self, points: PointsLike) -> tuple[Points, Tensor]:
         """Give this part's coordinates of those points that lie in it, and a mask of which do."""
         (kept, moved, share), (rows, cells) = self.move, unpack(points, "points")
         if rows.shape[1] != self.parent_width:
@@ -159,12 +186,27 @@ def _by_residuals(model: BezierModel, cell: int, shape: Shape, policy: ResidualS
 def subdivide(
     model: BezierModel,
     *,
-    cell: Any = None,
+    cell: CellLike | None = None,
     policy: EdgeSplit | LongestEdge | ResidualSplit | None = None,
 ) -> SubdivisionResult:
-    """Split one cell exactly: by default the first main one, at the middle of its longest edge.
+    """Split one cell of a model exactly. Neighbouring cells are not split.
 
-    The parts keep the model's dtype and device. Neighbouring cells are not split.
+    Args:
+        model: Its parts keep its dtype and device.
+        cell: An ID or vertex labels. By default it is the first main cell.
+        policy: Where to cut. By default it is the middle of the longest edge.
+
+    Returns:
+        The two parts as `models`, and their `maps`, with `to_parent` and `from_parent`.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.splitting import subdivide
+        >>> parts = subdivide(BezierModel(BezierSpace.simplex(1, 2), [0, 4, 0]))
+        >>> parts.models[0].coefficients.tolist()
+        [[0.0], [2.0], [2.0]]
+        >>> parts.maps[0].to_parent([[0, 1]]).parameters.tolist()
+        [[0.5, 0.5]]
     """
     require_type(model, BezierModel, "model")
     space, policy = model.space, LongestEdge() if policy is None else policy

@@ -16,6 +16,7 @@ from bsfnum import (
 from bsfnum.model_selection import KFold, LeaveOneOut, cross_validate, select_degree
 from bsfnum.preprocessing import MinMaxScaler, StdScaler
 from bsfnum.sampling import sample
+from bsfnum.solvers import SparseLeastSquares
 from tests.inputs import MIXED_CELLS, line, noisy_samples, random_model, triangulation
 
 SPACE = BezierSpace.simplex(2, degree=3)
@@ -216,7 +217,10 @@ def test_a_constant_output_does_not_decide_the_degree(scaler):
 
 
 @pytest.mark.parametrize("scale", [1e160, 1e-170])
-@pytest.mark.parametrize("options", [{}, {"cv": LeaveOneOut()}, {"scaler": StdScaler()}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cv": LeaveOneOut()}, {"scaler": StdScaler()}, {"solver": SparseLeastSquares()}],
+)
 def test_the_chosen_degree_does_not_depend_on_the_units(scale, options):
     x, space = np.linspace(0, 1, 60), BezierSpace.simplex(1, 1)
     y = (2 * x - 1) ** 3 + np.random.default_rng(0).normal(0, 0.02, 60)

@@ -18,23 +18,33 @@ from bsfnum.active_learning import _device
 from bsfnum.core.batch import NotANumber, is_tree
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.loading import Pool
-from bsfnum.points import Points, Selection, unpack
+from bsfnum.points import Points, PointsLike, Selection, unpack
+from bsfnum.typing import ArrayLike
 
 _DISTANCE_VALUES = 1 << 20
 
 
 def query_by_committee(
-    committee: Ensemble, candidates: Any, n: int = 1, *, diverse: bool = False
+    committee: Ensemble, candidates: PointsLike, n: int = 1, *, diverse: bool = False
 ) -> Selection:
-    """Choose the n candidates with the largest disagreement, largest first.
+    """Choose the `n` of `candidates` on which `committee` disagrees the most, largest first.
 
-    Disagreement is the population variance across members, averaged over outputs. The picks are
-    the exact ranking of `committee.members(candidates)`, and ties go to the earliest row. Such a
-    batch may cluster. With `diverse`, each pick instead maximises, in floating point, the
-    disagreement times the squared distance to the nearest earlier pick in its cell.
+    Candidates are `Points`, or plain (rows, width) coordinates. Disagreement is the population
+    variance across members, averaged over outputs. The picks are the exact ranking of
+    `committee.members(candidates)`, and ties go to the earliest row. Such a batch may cluster. With
+    `diverse`, each pick instead maximises, in floating point, the disagreement times the squared
+    distance to the nearest earlier pick in its cell.
 
     A neural committee predicts in batches, and the picks exactly rank the predictions so made.
     Its candidates may be images or tokens, which the selection holds as flat rows.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace, Ensemble
+        >>> from bsfnum.active_learning import query_by_committee
+        >>> line = BezierSpace.simplex(1, 1)
+        >>> committee = Ensemble([BezierModel(line, [0, 1]), BezierModel(line, [0, 3])])
+        >>> query_by_committee(committee, [[1, 0], [0.5, 0.5], [0, 1]], n=2).indices
+        tensor([2, 1])
     """
     require_type(committee, Ensemble, "committee")
     if not committee.is_bezier:
@@ -64,10 +74,15 @@ def query_by_committee(
     return Selection(parameters[rows], cell_ids[rows], rows)
 
 
-def committee_indices(predictions: Any, n: int = 1) -> Tensor:
-    """Give the int64 rows of the n largest disagreements, exactly, as `query_by_committee` does.
+def committee_indices(predictions: ArrayLike, n: int = 1) -> Tensor:
+    """Give the int64 rows of the `n` largest disagreements, exactly, as `query_by_committee` does.
 
     `predictions` is (members, candidates, outputs), or (members, candidates) for one output.
+
+    Examples:
+        >>> from bsfnum.active_learning import committee_indices
+        >>> committee_indices([[0, 0, 0], [1, 5, 2]], n=2)
+        tensor([1, 2])
     """
     values = as_floats(predictions, "predictions")
     shape = tuple(values.shape)
@@ -123,7 +138,9 @@ def streamed_indices(batches: Iterable[Tensor], n: int) -> Tensor:
     return merge() if seen > merged else leaders
 
 
-def _query_networks(committee: Ensemble, candidates: Any, n: int, diverse: bool) -> Selection:
+def _query_networks(
+    committee: Ensemble, candidates: PointsLike, n: int, diverse: bool
+) -> Selection:
     if is_tree(candidates):
         raise TypeError("candidates must be one array; query_pool takes several inputs a row")
     data: Any = candidates if isinstance(candidates, Points | Tensor) else np.asarray(candidates)
@@ -142,7 +159,7 @@ def _query_networks(committee: Ensemble, candidates: Any, n: int, diverse: bool)
             rows = _spread_out(int(scores.argmax()), torch.from_numpy(scores), *located, n)
         else:
             rows = streamed_indices(outputs, n)
-    picks = take(rows)
+    picks: Any = take(rows)  # `Points` or a tensor, as `data` is
     if isinstance(picks, Points):
         return Selection(picks.parameters, picks.cell_ids, rows)
     return Selection(picks.reshape(n, -1), None, rows)

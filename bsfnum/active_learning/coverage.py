@@ -1,7 +1,6 @@
 """Coverage: ask where the nearest observation is farthest away."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,14 +10,14 @@ from bsfnum._kernels import checks, farthest
 from bsfnum._kernels.farthest import bits
 from bsfnum._kernels.runtime import Ints, doubles
 from bsfnum.active_learning import _device, _screen
-from bsfnum.points import Points, Samples, Selection, unpack
+from bsfnum.points import Points, PointsLike, Samples, Selection, unpack
 
 # The columns from which pruning by coordinates is slower than bits or matrix products.
 WIDE, WIDE_ON_GPU = 33, 9
 
 
 def farthest_points(
-    candidates: Any, observed: Any, n: int = 1, chunk_size: int = 1024
+    candidates: PointsLike, observed: PointsLike | None, n: int = 1, chunk_size: int = 1024
 ) -> Selection:
     """Choose n candidates in turn, each the farthest from the observations and earlier picks.
 
@@ -30,6 +29,11 @@ def farthest_points(
         observed: Likewise. It may be empty or None.
         n: How many to choose.
         chunk_size: A cap on either side of any block of distances. It never changes the picks.
+
+    Examples:
+        >>> from bsfnum.active_learning import farthest_points
+        >>> farthest_points([[0.9, 0.1], [0.5, 0.5], [0, 1]], observed=[[1, 0]], n=2).indices
+        tensor([2, 1])
     """
     parameters, cell_ids = unpack(candidates, "candidates")
     known = unpack([] if observed is None else observed, "observed")
@@ -37,13 +41,21 @@ def farthest_points(
     return Selection(parameters[rows], cell_ids[rows], rows)
 
 
-def farthest_indices(candidates: Any, observed: Any, n: int = 1, chunk_size: int = 1024) -> Tensor:
-    """Give the int64 rows that `farthest_points` would choose, for any vectors.
+def farthest_indices(
+    candidates: PointsLike, observed: PointsLike | None, n: int = 1, chunk_size: int = 1024
+) -> Tensor:
+    """Give the `n` int64 rows that `farthest_points` would choose, for any vectors.
 
-    Both inputs are (rows, width), such as embeddings; 1-D data is a column of scalars.
+    `candidates` and `observed` are (rows, width), such as embeddings; 1-D data is a column of
+    scalars. `chunk_size` never changes the picks.
+
+    Examples:
+        >>> from bsfnum.active_learning import farthest_indices
+        >>> farthest_indices([1, 4, 9, 10], observed=[0], n=2)
+        tensor([3, 1])
     """
 
-    def read(data: Any, name: str) -> tuple[Tensor, Tensor]:
+    def read(data: PointsLike, name: str) -> tuple[Tensor, Tensor]:
         return unpack(data if isinstance(data, Points | Samples) else as_rows(data, name), name)
 
     known = read([] if observed is None else observed, "observed")

@@ -8,7 +8,6 @@ import functools
 import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -33,7 +32,7 @@ from bsfnum.gp.layout import chunks
 from bsfnum.gp.pending import Pending
 from bsfnum.gp.priors import MEAN_VARIANCE, USUAL_NOISE, usual_prior
 from bsfnum.gp.reduction import Streamed, earliest_best, reduce_variance
-from bsfnum.points import Samples, Selection, unpack
+from bsfnum.points import PointsLike, Samples, Selection, unpack
 
 _MAX_CONTROLS = 5000
 _VAGUE = 1e4  # a prior deviation so wide that it only matters while controls are undetermined
@@ -41,12 +40,12 @@ _SWEEPS = 20
 
 
 def query_by_variance_reduction(
-    candidates: Any,
-    observed: Any,
+    candidates: PointsLike,
+    observed: PointsLike | None,
     n: int = 1,
     space: BezierSpace | None = None,
     *,
-    region: Any = None,
+    region: PointsLike | None = None,
 ) -> Selection:
     """Choose n candidates in turn, each lowering the mean posterior variance the most.
 
@@ -60,6 +59,12 @@ def query_by_variance_reduction(
         n: How many to choose.
         space: The domain, as for `fit_smooth`.
         region: Points to average over instead of the whole domain, such as the candidates.
+
+    Examples:
+        >>> from bsfnum.active_learning import query_by_variance_reduction
+        >>> pool = [[0.9, 0.1], [0.5, 0.5], [0.1, 0.9]]
+        >>> query_by_variance_reduction(pool, observed=[[1, 0], [0, 1]]).indices
+        tensor([1])
     """
     space = default_space(*unpack(candidates, "candidates"), space, "candidates")
     pool = _Rows(space, candidates, "candidates")
@@ -80,8 +85,8 @@ def query_by_variance_reduction(
         moments = triangle.T @ triangle
     # In the prior's own coordinates the covariance is state @ state.T, and M is `moments`.
     state = _conditioned(known.features(space, root / math.sqrt(USUAL_NOISE)), len(root.T), 1)
-    candidates = _Coefficients(space, pool, root @ state, state.T @ moments @ state)
-    return pool.select(reduce_variance([Streamed(candidates, USUAL_NOISE)], n))
+    variables = _Coefficients(space, pool, root @ state, state.T @ moments @ state)
+    return pool.select(reduce_variance([Streamed(variables, USUAL_NOISE)], n))
 
 
 class _Coefficients:
@@ -108,12 +113,23 @@ class _Coefficients:
         return self.pool.quadratic(self.space, root, moments)
 
 
-def query_d_optimal(candidates: Any, observed: Any, n: int, space: BezierSpace) -> Selection:
-    """Choose n candidates that maximise det(XᵀX), for the design X of a space of known degree.
+def query_d_optimal(
+    candidates: PointsLike, observed: PointsLike | None, n: int, space: BezierSpace
+) -> Selection:
+    """Choose `n` candidates that maximise det(XᵀX), for the design X of a `space` of known degree.
 
     X holds the observations and the picks. Greedy picks are improved by exchanges (Fedorov 1972)
     until none helps, so the result is a local optimum, and its order is no ranking. While X is too
-    short to determine the control points, each pick determines one more.
+    short to determine the control points, each pick determines one more. `candidates` and
+    `observed` are as for `query_by_variance_reduction`.
+
+    Examples:
+        >>> from bsfnum import BezierSpace
+        >>> from bsfnum.active_learning import query_d_optimal
+        >>> from bsfnum.sampling import grid
+        >>> space = BezierSpace.simplex(1, degree=2)
+        >>> sorted(query_d_optimal(grid(space, 10), None, 3, space).indices.tolist())
+        [0, 5, 10]
     """
     require_type(space, BezierSpace, "space")
     pool, known = _Rows(space, candidates, "candidates"), _Rows(space, observed, "observed")
@@ -159,17 +175,18 @@ def _exchange(space: BezierSpace, pool: "_Rows", state: Floats, picks: list[int]
 class _Rows:
     """Checked points as arrays, with weights whose median is one."""
 
-    def __init__(self, space: BezierSpace, points: Any, name: str) -> None:
-        empty = points is None or (isinstance(points, list | tuple) and not points)
-        self.given = unpack([], name) if empty else space.unpack(points, name)
-        space.validate_rows(*self.given, name)
-        self.points = doubles(to_numpy(self.given[0])).reshape(-1, space.width)
-        self.cells, self.weights = to_numpy(self.given[1]), np.ones(len(self.points))
+    def __init__(self, space: BezierSpace, points: PointsLike | None, name: str) -> None:
+        if points is None or (isinstance(points, list | tuple) and not points):
+            self.given = unpack([], name)
+        else:
+            self.given = space.unpack(points, name)
+        rows, self.cells = space.arrays(*self.given, name)
+        self.points, self.weights = doubles(rows), np.ones(len(rows))
         if isinstance(points, Samples):
             weights = to_numpy(points.weights)
             self.weights = weights / np.median(weights[weights > 0]) if weights.any() else weights
 
-    def basis(self, space: BezierSpace, rows: Any) -> Floats:
+    def basis(self, space: BezierSpace, rows: int | list[int] | slice) -> Floats:
         index = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         values = design(space, self.points[index], self.cells[index])
         return values[0] if isinstance(rows, int) else values

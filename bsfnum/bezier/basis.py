@@ -1,19 +1,20 @@
 """A space's basis as matrices."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, sparray
 from torch import Tensor
 
-from bsfnum._inputs import as_floats, to_numpy
+from bsfnum._inputs import as_floats
 from bsfnum._kernels import bernstein
 from bsfnum._kernels.runtime import Floats, Ints, doubles, integers
 from bsfnum._memory import require_memory
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.points import PointsLike
+from bsfnum.typing import ArrayLike
 
 
 def sparse_design(space: BezierSpace, points: Floats, cells: Ints) -> csr_array:
@@ -38,13 +39,12 @@ def design(space: BezierSpace, points: Floats, cells: Ints | None = None) -> Flo
 class BasisOperator:
     """The (rows, controls) basis values at fixed points, which `matrix` holds sparsely."""
 
-    def __init__(self, space: BezierSpace, points: Any) -> None:
+    def __init__(self, space: BezierSpace, points: PointsLike) -> None:
         rows, cells = space.unpack(points, "points")
-        space.validate_rows(rows, cells, "points")
-        self.matrix = sparse_design(space, to_numpy(rows).reshape(-1, space.width), to_numpy(cells))
+        self.matrix = sparse_design(space, *space.arrays(rows, cells, "points"))
         self.shape, self._like = self.matrix.shape, rows.new_empty(0)
 
-    def _product(self, matrix: Any, data: Any, name: str) -> Tensor:
+    def _product(self, matrix: sparray, data: ArrayLike, name: str) -> Tensor:
         values, entries = as_floats(data, name), matrix.tocoo()
         if values.shape[:1] != matrix.shape[1:]:
             raise ValueError(
@@ -54,11 +54,11 @@ class BasisOperator:
         terms = (values[columns].movedim(0, -1) * values.new_tensor(entries.data)).movedim(-1, 0)
         return values.new_zeros(matrix.shape[0], *values.shape[1:]).index_add(0, rows, terms)
 
-    def matmat(self, coefficients: Any) -> Tensor:
+    def matmat(self, coefficients: ArrayLike) -> Tensor:
         """Multiply (controls, columns) coefficients."""
         return self._product(self.matrix, coefficients, "coefficients")
 
-    def rmatmat(self, values: Any) -> Tensor:
+    def rmatmat(self, values: ArrayLike) -> Tensor:
         """Multiply (rows, columns) values by the transpose."""
         return self._product(self.matrix.T, values, "values")
 

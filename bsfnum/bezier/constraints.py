@@ -11,6 +11,7 @@ import scipy.sparse
 from bsfnum._inputs import as_count, as_floats, as_positive, to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.typing import ArrayLike, CellLike, MultiIndex
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,12 @@ class QuadraticPenalty:
     Attributes:
         ridge: The weight of the sum of squared control points.
         smoothness: The weight of the sum of squared differences along the control net's edges.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, QuadraticPenalty, Samples, fit
+        >>> ends = Samples([[1, 0], [0, 1]], [2, 4])  # too few for a cubic
+        >>> fit(BezierSpace.simplex(1, 3), ends, penalty=QuadraticPenalty(smoothness=1e-3)).status
+        'solved'
     """
 
     ridge: float = 0.0
@@ -45,9 +52,16 @@ class FixedControls:
 
     Attributes:
         values: Maps a coefficient row, or a multi-index such as (3, 0), to one value an output.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, FixedControls, Samples, fit
+        >>> fixed = FixedControls({(1, 0): 2})
+        >>> result = fit(BezierSpace.simplex(1, 1), Samples([[0.5, 0.5]], [3]), fixed=fixed)
+        >>> result.model.coefficients.round(decimals=6).tolist()
+        [[2.0], [4.0]]
     """
 
-    values: Mapping[Any, Any]
+    values: Mapping[Any, ArrayLike]
 
     def __post_init__(self) -> None:
         if not isinstance(self.values, Mapping):
@@ -62,13 +76,17 @@ class FixedControls:
 
     @classmethod
     def from_cells(
-        cls, space: BezierSpace, values: Iterable[tuple[Any, Any, Any]]
+        cls, space: BezierSpace, values: Iterable[tuple[CellLike, MultiIndex, ArrayLike]]
     ) -> "FixedControls":
-        """Fix control points given as (cell, multi-index, value). Shared ones must agree."""
+        """Fix control points of `space`, given in `values` as (cell, multi-index, value).
+
+        Those that cells share must agree.
+        """
         rows: dict[int, Any] = {}
         for cell, index, given in values:
             row = space.control_index(index, cell=cell)
-            if rows.setdefault(row, value := cls({row: given}).values[row]) != value:
+            value: Any = cls({row: given}).values[row]
+            if rows.setdefault(row, value) != value:
                 raise ValueError(
                     f"control {index} of cell {cell} is fixed twice, to {rows[row]} and {value}"
                 )
@@ -77,7 +95,8 @@ class FixedControls:
     def resolve(self, space: BezierSpace, outputs: int) -> tuple[Ints, Floats]:
         """Give the fixed coefficient rows and their (rows, outputs) values."""
         rows: dict[int, tuple[float, ...]] = {}
-        for key, value in self.values.items():
+        values: Mapping[Any, Any] = self.values  # tuples of floats, by now
+        for key, value in values.items():
             if isinstance(key, tuple):
                 row = space.control_index(key)
             elif (row := as_count(key, "a fixed control's row", minimum=0)) >= space.n_controls:

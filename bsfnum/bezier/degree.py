@@ -21,7 +21,15 @@ from bsfnum.points import Points, Samples
 
 
 def elevate_degree(model: BezierModel, degree: int | Sequence[int]) -> BezierModel:
-    """Give the same function at a higher degree. New control points are means of the old."""
+    """Give the same function as `model` at a higher `degree`: one, or one for each factor.
+
+    New control points are means of the old.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace, elevate_degree
+        >>> elevate_degree(BezierModel(BezierSpace.simplex(1, 1), [0, 4]), 2).coefficients.tolist()
+        [[0.0], [2.0], [4.0]]
+    """
     space, old = _retarget(model, degree, upwards=True)
     new = np.empty((space.n_controls, model.n_outputs))
     for source, cells in model.space.by_shape(space.main_cells):
@@ -32,9 +40,16 @@ def elevate_degree(model: BezierModel, degree: int | Sequence[int]) -> BezierMod
 
 
 def reduce_degree(model: BezierModel, degree: int | Sequence[int]) -> BezierModel:
-    """Give the model of lower degree with the least mean squared difference over the domain.
+    """Give the model of lower `degree` with the least mean squared difference from `model`.
 
-    Each main cell of a glued space counts equally, and the result is still continuous.
+    The mean is over the domain. Each main cell of a glued space counts equally, and the result is
+    still continuous.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace, reduce_degree
+        >>> arch = BezierModel(BezierSpace.simplex(1, 2), [0, 3, 0])
+        >>> reduce_degree(arch, 1).coefficients.round(decimals=6).tolist()
+        [[1.0], [1.0]]
     """
     space, old = _retarget(model, degree, upwards=False)
     if space.mesh is None:

@@ -11,11 +11,12 @@ from torch.autograd import forward_ad
 from bsfnum._inputs import to_numpy
 from bsfnum._kernels import bernstein
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.points import PointsLike
 
 _CHUNK_VALUES = 1 << 25
 
 
-def evaluate(space: BezierSpace, coefficients: Tensor, points: Any) -> Tensor:
+def evaluate(space: BezierSpace, coefficients: Tensor, points: PointsLike) -> Tensor:
     """Map (controls, outputs) coefficients to (rows, outputs). Members may lead both."""
     parameters, cell_ids = space.unpack(points, "points")
     if parameters.shape == (0, 0):

@@ -42,8 +42,21 @@ def fit(
     """Minimise `sum(w * |b(t) - y|**2) / sum(w)` plus the penalty, in float64 on the CPU.
 
     If control points are left undetermined, the result holds the minimum-norm model with
-    `success=False` and `status="rank_deficient"`, and a `ConvergenceWarning` is issued. Large
-    glued spaces get the sparse solver unless `solver` says otherwise.
+    `success=False` and `status="rank_deficient"`, and a `ConvergenceWarning` is issued.
+
+    Args:
+        space: The domain and degree of the model b.
+        samples: The points t, values y and weights w.
+        penalty: By default there is none.
+        fixed: Control points to keep exactly.
+        solver: By default the dense one, or the sparse one for a large glued space.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, Samples, fit
+        >>> samples = Samples([[1, 0], [0.5, 0.5], [0, 1]], [1, 2, 1])
+        >>> result = fit(BezierSpace.simplex(1, degree=2), samples).require_success()
+        >>> result.model.coefficients.round(decimals=6).tolist()
+        [[1.0], [3.0], [1.0]]
     """
     problem = Problem.checked(space, samples, penalty, fixed)
     result = problem.result(solver_for(problem, solver).solve_all())

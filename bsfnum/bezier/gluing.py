@@ -49,7 +49,7 @@ class Mesh:
         slots = self.offsets[cells, None] + np.arange(len(self.vertices_of(cells[0])))
         return np.asarray(self.vertices[slots])
 
-    def find(self, labels: Any) -> int:
+    def find(self, labels: object) -> int:
         """Give the ID of the cell or face with these vertices, in any order."""
         names = np.ravel(as_labels(labels, "a cell's labels")).tolist()
         cell = self._ids.get(tuple(sorted(self._numbers.get(name, -1) for name in names)))
@@ -67,7 +67,7 @@ class Mesh:
         return {tuple(sorted(vertices[a:b])): cell for cell, (a, b) in enumerate(spans)}
 
 
-def as_labels(data: Any, name: str) -> NDArray[Any]:
+def as_labels(data: object, name: str) -> NDArray[Any]:
     """Read an array of labels: all strings, or all whole numbers."""
     array = np.array(to_numpy(data) if isinstance(data, Tensor) else data, object, ndmin=1)
     items = array.ravel().tolist()
@@ -163,7 +163,9 @@ def _faces(cells: Ints, shape: Shape) -> Iterator[tuple[Shape, Ints, Ints]]:
         yield Shape(*zip(*kept, strict=True)), np.sort(faces) if len(kept) == 1 else faces, owners
 
 
-def _check_agreement(faces: list[tuple[Shape, Ints, Ints]], ids: list[Ints], labels: Any) -> None:
+def _check_agreement(
+    faces: list[tuple[Shape, Ints, Ints]], ids: list[Ints], labels: NDArray[Any]
+) -> None:
     """Refuse cells that disagree on the face that two vertices span, or on an edge's degree.
 
     Two vertices of a cell are opposite corners of exactly one edge, square or cube. If all cells
@@ -199,7 +201,7 @@ def _check_agreement(faces: list[tuple[Shape, Ints, Ints]], ids: list[Ints], lab
 Glued = tuple[tuple[Shape, ...], Ints, Ints, Mesh]  # the fields of a `BezierSpace`
 
 
-def glue(cells: Iterable[Any], degree: Any) -> Glued:
+def glue(cells: Iterable[Any], degree: int | Sequence[int]) -> Glued:
     return _glue(*_read_cells(cells), degree)
 
 
@@ -215,7 +217,9 @@ def glue_complex(simplices: Ints, degree: int) -> Glued:
     return _glue(labels.astype(object), blocks, degree)
 
 
-def _glue(labels: NDArray[Any], blocks: list[tuple[Ints, Ints]], degree: Any) -> Glued:
+def _glue(
+    labels: NDArray[Any], blocks: list[tuple[Ints, Ints]], degree: int | Sequence[int]
+) -> Glued:
     n_given = sum(len(numbers) for numbers, _ in blocks)
     given, faces = [], []
     for numbers, vertices in blocks:

@@ -24,7 +24,7 @@ class LeaveOneOutFits:
     """The fits without each row.
 
     Attributes:
-        errors: (rows, outputs) squared errors of each row under the fit that never saw it.
+        residuals: (rows, outputs) errors of each row under the fit that never saw it.
         refitted: The fits that were solved directly, by row.
     """
 
@@ -45,12 +45,11 @@ class LeaveOneOutFits:
         # The penalty's gradient at the full fit, which the data's gradient balances there.
         self.pull = lower.T @ (penalty @ self.full.coefficients)
 
-        self.errors = np.zeros_like(problem.values)
+        self.residuals = np.zeros_like(problem.values)
         slack, weighted = np.ones(len(everything)), everything[problem.weights > 0]
         for start in range(0, len(weighted), solver.step):
             rows = weighted[start : start + solver.step]
-            _, _, residuals, slack[rows] = self._downdate(rows)
-            self.errors[rows] = np.square(residuals)
+            _, _, self.residuals[rows], slack[rows] = self._downdate(rows)
         # Removing a row shrinks the least singular value by at most the root of its slack.
         system = self.full.diagnostics.system
         margin = values[rank - 1] / values[0] / system.cutoff if rank else math.inf
@@ -59,7 +58,7 @@ class LeaveOneOutFits:
         solutions = solver.solve_without(folds, [None] * len(folds))
         self.refitted = dict(zip(doubtful.tolist(), solutions, strict=False))
         for row, solution in self.refitted.items():
-            self.errors[row] = problem.squared_errors(solution.coefficients, np.array([row]))[0]
+            self.residuals[row] = problem.residuals(solution.coefficients, np.array([row]))[0]
 
     def _downdate(self, rows: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         """Give each row's two directions of change, held-out residual, and one minus leverage."""
@@ -87,7 +86,9 @@ class LeaveOneOutFits:
         coefficients[problem.free] += self.to_controls @ (
             relief.T * self.pull - influence.T @ residuals
         )
-        total = self.data.squared_error(coefficients) - weight * self.errors[row].sum()
+        total = (
+            self.data.squared_error(coefficients) - weight * np.square(self.residuals[row]).sum()
+        )
         full = self.full.diagnostics
 
         def one_fewer(matrix: MatrixDiagnostics, rank: int | None) -> MatrixDiagnostics:

@@ -1,32 +1,40 @@
 """A Bézier simplex as a torch module."""
 
-from typing import Any
-
 from torch import Tensor, nn
 
 from bsfnum._inputs import as_rows, require_finite, require_type
 from bsfnum.bezier.evaluation import evaluate
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.points import PointsLike
+from bsfnum.typing import ArrayLike
 
 
 class BezierModel(nn.Module):
     """The map b(t) = sum_i B_i(t) p_i, for a space's Bernstein basis B and control points p.
 
-    It is differentiable to any order in points and coefficients, at vertices too. On the CPU a
-    row's prediction has the same bits whatever else is in the batch.
+    Called on `Points` or plain (rows, width) coordinates, it gives (rows, outputs). It is
+    differentiable to any order in points and coefficients, at vertices too. On the CPU a row's
+    prediction has the same bits whatever else is in the batch.
 
     Args:
         space: The domain and degree.
         coefficients: (space.n_controls, outputs) control points, copied. 1-D is one output.
 
     Attributes:
-        input_names, output_names: The columns that it was fitted to, if they are known.
+        input_names: The columns that it was fitted to, if they are known.
+        output_names: Likewise.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> model = BezierModel(BezierSpace.simplex(1, degree=2), [0, 4, 0])
+        >>> model([[1, 0], [0.5, 0.5]]).tolist()
+        [[0.0], [2.0]]
     """
 
     input_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
 
-    def __init__(self, space: BezierSpace, coefficients: Any) -> None:
+    def __init__(self, space: BezierSpace, coefficients: ArrayLike) -> None:
         super().__init__()
         require_type(space, BezierSpace, "space")
         values = as_rows(coefficients, "coefficients")
@@ -43,7 +51,7 @@ class BezierModel(nn.Module):
     def n_outputs(self) -> int:
         return self.coefficients.shape[1]
 
-    def forward(self, points: Any) -> Tensor:
+    def forward(self, points: PointsLike) -> Tensor:
         """Predict (rows, outputs) at `Points` or plain rows, in the wider of the two dtypes."""
         return evaluate(self.space, self.coefficients, points)
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -55,7 +55,7 @@ class Problem:
         require_type(space, BezierSpace, "space")
         require_type(samples, Samples, "samples")
         require_type(penalty, QuadraticPenalty, "penalty")
-        space.validate(samples.points, "samples")
+        points, cells = space.arrays(samples.points.parameters, samples.points.cell_ids, "samples")
         weights, observed = to_numpy(samples.weights), to_numpy(samples.values)
         heaviest = weights.max(initial=0)
         if not (math.isfinite(heaviest) and np.isfinite(observed).all()):  # edited since
@@ -71,8 +71,8 @@ class Problem:
             pinned[rows], free = values, np.delete(free, rows)
         return cls(
             space=space,
-            points=np.array(to_numpy(samples.points.parameters), np.float64, order="C"),
-            cells=to_numpy(samples.points.cell_ids).copy(),
+            points=points.copy(),
+            cells=cells.copy(),
             values=np.array(observed, np.float64, order="C"),
             weights=weights / heaviest,
             penalty=penalty,
@@ -81,14 +81,16 @@ class Problem:
             free=free,
         )
 
-    def squared_errors(self, coefficients: Floats, rows: Ints) -> Floats:
-        """Give the (rows, outputs) squared errors of a model on some of the samples."""
+    def residuals(self, coefficients: Floats, rows: Ints) -> Floats:
+        """Give the (rows, outputs) values less a model's predictions, for some of the samples."""
         tables, threads = self.space.tables, torch.get_num_threads()
         points, cells = self.points.take(rows, axis=0), self.cells[rows]
         predicted = bernstein.predict(tables, points, cells, coefficients[None], threads)[0]
-        return np.asarray(np.square(predicted - self.values.take(rows, axis=0)))
+        return np.asarray(self.values.take(rows, axis=0) - predicted)
 
-    def penalty_target(self, rows: Any, center: Floats | None) -> Floats:
+    def penalty_target(
+        self, rows: Floats | scipy.sparse.csr_array, center: Floats | None
+    ) -> Floats:
         """Give the right-hand side that makes penalty rows act on `coefficients - center`."""
         if center is None or not self.penalty.ridge:
             return np.zeros((rows.shape[0], self.pinned.shape[1]))

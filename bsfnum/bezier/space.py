@@ -16,7 +16,8 @@ from bsfnum._kernels.bernstein import Tables
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.gluing import Mesh, as_labels, coordinate_order, glue
 from bsfnum.bezier.shape import Shape, as_degrees
-from bsfnum.points import Points, Samples, as_parameters, unpack
+from bsfnum.points import Points, PointsLike, Samples, as_parameters, unpack
+from bsfnum.typing import ArrayLike, CellLike, MultiIndex
 
 if TYPE_CHECKING:
     from bsfnum.bezier.basis import BasisOperator
@@ -31,6 +32,15 @@ class BezierSpace:
     """Polynomials in Bernstein form on one or more cells. Build one with a class method.
 
     Control points are ordered by descending multi-index: (2,0,0), (1,1,0), (1,0,1), (0,2,0)...
+
+    Examples:
+        >>> from bsfnum import BezierSpace
+        >>> triangle = BezierSpace.simplex(2, degree=2)
+        >>> triangle.width, triangle.n_controls, triangle.control_index((1, 0, 1))
+        (3, 6, 2)
+        >>> strip = BezierSpace.glued([["a", "b", "c"], ["b", "c", "d"]], degree=2)
+        >>> strip.n_controls, strip.cell_id(["d", "c", "b"]), strip.vertices(0)
+        (9, 1, ['a', 'b', 'c'])
     """
 
     shapes: tuple[Shape, ...]
@@ -40,12 +50,17 @@ class BezierSpace:
 
     @classmethod
     def simplex(cls, dimension: int, degree: int) -> "BezierSpace":
-        """Make the space on a simplex, whose points have `dimension + 1` coordinates."""
+        """Make the space of a `degree` on a simplex, whose points have `dimension` + 1 columns."""
         return cls.simploid([as_count(dimension, "dimension", minimum=0)], degree)
 
     @classmethod
     def simploid(cls, dimensions: Sequence[int], degree: int | Sequence[int]) -> "BezierSpace":
-        """Make the space on a product of simplices, with one degree or one for each factor."""
+        """Make the space on a product of simplices, whose coordinates stand side by side in a row.
+
+        Args:
+            dimensions: Of each factor, such as (2, 1) for a prism.
+            degree: One for all factors, or one for each.
+        """
         if np.ndim(dimensions) != 1 or not len(dimensions):
             raise ValueError(f"dimensions must list the factors, like (2, 1), not {dimensions!r}")
         factors = tuple(as_count(dimension, "dimensions", minimum=0) for dimension in dimensions)
@@ -53,7 +68,7 @@ class BezierSpace:
         return cls((shape,), np.zeros(1, np.int64), np.arange(shape.n_controls))
 
     @classmethod
-    def glued(cls, cells: Iterable[Any], degree: int | Sequence[int]) -> "BezierSpace":
+    def glued(cls, cells: Iterable[ArrayLike], degree: int | Sequence[int]) -> "BezierSpace":
         """Make the continuous space on cells that share faces.
 
         Args:
@@ -77,7 +92,7 @@ class BezierSpace:
         return {"degree": self.degree, "cells": [*map(self.vertices, range(self.n_given))]}
 
     def with_degree(self, degree: int | Sequence[int]) -> "BezierSpace":
-        """Make the space of another degree on the same cells, with the same cell IDs."""
+        """Make the space of another `degree` on the same cells, with the same cell IDs."""
         if self.mesh is None:
             return self.simploid(self.shapes[0].dimensions, degree)
         return self.glued(map(self.vertices, range(self.n_given)), degree)
@@ -134,8 +149,8 @@ class BezierSpace:
             return f"BezierSpace.simplex({shape.dimensions[0]}, degree={shape.degrees[0]})"
         return f"BezierSpace.simploid({shape.dimensions}, degree={shape.degrees})"
 
-    def cell_id(self, cell: Any) -> int:
-        """Find a cell or face by its vertex labels, in any order. A bare integer is an ID."""
+    def cell_id(self, cell: CellLike | set[Any] | frozenset[Any]) -> int:
+        """Give the ID of a `cell` or face from its labels, in any order. An integer is an ID."""
         if isinstance(cell, str | set | frozenset) or np.ndim(cell):
             return self._labelled().find(list(cell) if isinstance(cell, set | frozenset) else cell)
         number = as_count(cell, "cell", minimum=0)
@@ -143,8 +158,8 @@ class BezierSpace:
             raise ValueError(f"cell {number} is not among this space's {self.n_cells} cell(s)")
         return number
 
-    def vertices(self, cell: Any) -> list[Any]:
-        """Give the labels of a glued cell or face, nested and ordered as its coordinates are."""
+    def vertices(self, cell: CellLike) -> list[Any]:
+        """Give the labels of a glued `cell` or face, nested and ordered as its coordinates are."""
         number, mesh = self.cell_id(cell), self._labelled()
         sizes = [d + 1 for d in self.shapes[self.cell_shapes[number]].dimensions]
         labels: list[Any] = mesh.labels[mesh.vertices_of(number)].reshape(sizes).tolist()
@@ -155,8 +170,8 @@ class BezierSpace:
             raise ValueError(f"{self} has no vertex labels; build it with BezierSpace.glued")
         return self.mesh
 
-    def place(self, cell: Any, parameters: Any) -> Points:
-        """Make `Points` in one cell from rows of its own width.
+    def place(self, cell: CellLike, parameters: ArrayLike) -> Points:
+        """Make `Points` in one cell from `parameters`, which are rows of that cell's own width.
 
         If `cell` is labels, the coordinates follow their order; for an ID, that of `vertices`.
         """
@@ -178,8 +193,8 @@ class BezierSpace:
         padded = np.pad(rows, ((0, 0), (0, self.width - rows.shape[1])))
         return Points(torch.from_numpy(np.tile(padded, (len(cells), 1))), cells.repeat(len(rows)))
 
-    def control_index(self, index: Iterable[Any], *, cell: Any = 0) -> int:
-        """Find the coefficient row of a multi-index, such as (2, 1, 0), in one cell.
+    def control_index(self, index: MultiIndex, *, cell: CellLike = 0) -> int:
+        """Find the coefficient row of the multi-index `index`, such as (2, 1, 0), in one `cell`.
 
         The entries follow the cell's coordinates, as in `place`.
         """
@@ -193,8 +208,8 @@ class BezierSpace:
             local = shape.position(index, np.arange(shape.width))
         return int(self.controls[self.tables.offsets[number] + local])
 
-    def basis(self, points: Any) -> "BasisOperator":
-        """Give the basis values at fixed points, with `matmat`, `rmatmat` and `to_dense`."""
+    def basis(self, points: PointsLike) -> "BasisOperator":
+        """Give the (rows, controls) basis at `points`, with `matmat`, `rmatmat` and `to_dense`."""
         from bsfnum.bezier.basis import BasisOperator
 
         return BasisOperator(self, points)
@@ -235,11 +250,14 @@ class BezierSpace:
             largest=int(sizes.max()),
         )
 
-    def validate(self, points: Any, name: str = "points") -> None:
-        """Refuse points that do not lie in their cells, to 1e-6 for each factor."""
+    def validate(self, points: PointsLike, name: str = "points") -> None:
+        """Raise ValueError unless `points` lie in their cells, to 1e-6 for each factor.
+
+        The message calls them `name`.
+        """
         self.validate_rows(*self.unpack(points, name), name)
 
-    def unpack(self, points: Any, name: str) -> tuple[Tensor, Tensor]:
+    def unpack(self, points: PointsLike, name: str) -> tuple[Tensor, Tensor]:
         """Give coordinates and cell IDs. Plain rows are accepted only if there is one cell."""
         if self.n_given > 1 and not isinstance(points, Points | Samples):
             raise TypeError(
@@ -247,6 +265,12 @@ class BezierSpace:
                 "Points(rows, cell_ids), Points.from_cells or bsfnum.geometry.locate"
             )
         return unpack(points, name)
+
+    def arrays(self, parameters: Tensor, cell_ids: Tensor, name: str) -> tuple[Floats, Ints]:
+        """Validate points, and give float64 coordinates and cell IDs, which may be views."""
+        self.validate_rows(parameters, cell_ids, name)
+        rows = np.asarray(to_numpy(parameters), np.float64)
+        return rows.reshape(-1, self.width), to_numpy(cell_ids)
 
     def validate_rows(self, parameters: Tensor, cell_ids: Tensor, name: str) -> None:
         """Do as `validate` does, for coordinates and cell IDs held apart."""

@@ -241,7 +241,8 @@ class SparseSolver:
             matrix, target - matrix @ problem.pinned, verdict
         )
         coefficients, weights = problem.pinned + steps, problem.weights[rows]
-        loss = weights @ problem.squared_errors(coefficients, rows).sum(axis=1) / weights.sum()
+        errors = np.square(problem.residuals(coefficients, rows))
+        loss = weights @ errors.sum(axis=1) / weights.sum()
         alone = None if self.penalty.shape[0] else verdict.rank
         condition = math.inf if verdict.deficient else None
         diagnostics = FitDiagnostics(

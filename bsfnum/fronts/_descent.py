@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import scipy.optimize
@@ -15,12 +15,13 @@ from bsfnum._inputs import (
     as_positive,
     to_numpy,
 )
-from bsfnum._kernels.runtime import Floats
+from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.constraints import QuadraticPenalty
 from bsfnum.bezier.model import BezierModel
 from bsfnum.points import Points
 
 Loss = Callable[[Tensor, Points], Tensor]  # (rows, outputs) predictions, to (rows,) losses
+Callback = Callable[["Iteration", BezierModel], object]  # True stops the descent
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,15 @@ class LBFGS:
     """Quasi-Newton steps on all the points, in the metric of mean squared change over the domain.
 
     Attributes:
+        max_iter: The most steps before the status is "iteration_limit".
         tolerance: Stop once the gradient has fallen to this share of its first size.
+
+    Examples:
+        >>> from bsfnum import LBFGS, BezierModel, BezierSpace, minimize
+        >>> start = BezierModel(BezierSpace.simplex(1, 1), [0, 0])
+        >>> method = LBFGS(max_iter=50)
+        >>> minimize(start, lambda x, _: (x[:, 0] - 1) ** 2, method=method, seed=0).status
+        'converged'
     """
 
     max_iter: int = 500
@@ -44,11 +53,20 @@ class PreconditionedSGD:
     """Gradient steps on a fixed set of points.
 
     Attributes:
+        max_iter: The most steps before the status is "iteration_limit".
+        step_size: What the preconditioned gradient is multiplied by.
         batch_size: How many of the points each step draws; by default it uses all.
         preconditioner: "gram" takes steps in the metric of mean squared change over the domain, so
             one step size suits every degree. "none" takes them in the control points.
         step_decay: "sqrt" divides the k-th step by the root of k.
         gradient_tolerance: Stop once the gradient on all the points has at most this norm.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace, PreconditionedSGD, minimize
+        >>> start = BezierModel(BezierSpace.simplex(1, 1), [0, 0])
+        >>> method = PreconditionedSGD(step_size=0.25, gradient_tolerance=1e-6)
+        >>> minimize(start, lambda x, _: (x[:, 0] - 1) ** 2, method=method, seed=0).status
+        'converged'
     """
 
     max_iter: int = 100
@@ -97,7 +115,7 @@ class Problem:
         self.smoothing = penalty.smoothness_rows(model.space) if penalty.smoothness else None
 
     @torch.enable_grad()
-    def __call__(self, controls: Floats, rows: Any = None) -> tuple[float, Floats]:
+    def __call__(self, controls: Floats, rows: Ints | None = None) -> tuple[float, Floats]:
         basis, points = (
             (self.basis, self.points)
             if rows is None
@@ -134,7 +152,7 @@ class Problem:
 class Trail:
     """The history, the latest finite control points, and the user's callback."""
 
-    def __init__(self, model: BezierModel, callback: Any) -> None:
+    def __init__(self, model: BezierModel, callback: Callback | None) -> None:
         self.model, self.callback, self.history = model, callback, list[Iteration]()
         self.controls = to_numpy(model.coefficients.double()).copy()
 
@@ -156,7 +174,8 @@ def descend(
     metric, rng, controls = root @ root.T, np.random.default_rng(seed), trail.controls
     moving, size, tolerance = root.any(axis=1), method.batch_size, method.gradient_tolerance
     for step in range(method.max_iter + 1):
-        value, gradient = problem(controls, size and rng.integers(len(problem.points), size=size))
+        rows = rng.integers(len(problem.points), size=size) if size else None
+        value, gradient = problem(controls, rows)
         if not math.isfinite(value + (norm := float(np.linalg.norm(gradient[moving])))):
             return "diverged"
         trail.controls = controls

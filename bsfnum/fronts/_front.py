@@ -1,7 +1,6 @@
 """A user's cloud of values, from its checks to the result of a fit."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,9 +11,10 @@ from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.core.columns import column_names
 from bsfnum.fronts import _search
-from bsfnum.fronts._screening import SAMPLE, Units, evident_signs, screen, signs_of
+from bsfnum.fronts._screening import SAMPLE, Directions, Units, evident_signs, screen, signs_of
 from bsfnum.fronts._surface import Cloud, Effort, Fit, Surface, fit, flat, surface_of, trimmed
 from bsfnum.fronts.results import PointCloudFitResult
+from bsfnum.typing import ArrayLike
 
 Verdict = tuple[str, str]  # a status and its message
 
@@ -23,7 +23,7 @@ _MOST_FITTED = 10_000  # points; the others only get their coordinates
 _MOST_OBJECTIVES, _MOST_CONTROLS = 12, 2000
 
 
-def read(values: Any, name: str = "values") -> Floats:
+def read(values: ArrayLike, name: str = "values") -> Floats:
     rows = as_rows(values, name)
     if not len(rows):
         raise ValueError(f"{name} has no rows")
@@ -56,7 +56,12 @@ class Front:
     """The user's values, and a cloud of those that count, in random order."""
 
     def __init__(
-        self, values: Any, space: BezierSpace | None, maximize: Any, keep: bool, effort: Effort
+        self,
+        values: ArrayLike,
+        space: BezierSpace | None,
+        maximize: Directions | None,
+        keep: bool,
+        effort: Effort,
     ) -> None:
         self.values, self.effort = read(values), effort
         outputs, self.names = self.values.shape[1], next(iter(column_names(values)), [])

@@ -1,8 +1,8 @@
 """Prepare a cloud of objective values: its directions, its units, and the points that count."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from bsfnum.bezier.basis import design
 from bsfnum.fronts._surface import Cloud, Effort, fit, flat, surface_of, widest_vertices
 
 Mask = NDArray[np.bool_]
+Directions = bool | int | str | Iterable[bool | int | str]  # the objectives to maximise
 
 SAMPLE = 1000  # points on which choices are made
 _LEAST_TRADE = 1e-3  # of one objective's range, gained for all of another's
@@ -43,7 +44,7 @@ class Units:
         return (values * self.span + self.low) * self.size
 
 
-def signs_of(maximize: Any, names: list[Any], count: int) -> Floats:
+def signs_of(maximize: Directions, names: list[str], count: int) -> Floats:
     """Give -1 for each maximised objective: all, or those listed by name, number or flag."""
     if isinstance(maximize, bool):
         return np.full(count, -1.0 if maximize else 1.0)
@@ -67,7 +68,7 @@ def evident_signs(values: Floats) -> Floats:
     """Minimise all, unless other directions leave more of the points, and most, nondominated."""
     some, count = values[:200], values.shape[1]
 
-    def survivors(signs: Any) -> int:
+    def survivors(signs: Floats | tuple[float, ...]) -> int:
         return int((~dominated(some * signs, some * signs)).sum())
 
     usual = survivors(np.ones(count))

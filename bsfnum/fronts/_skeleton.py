@@ -1,7 +1,7 @@
 """Fit a simplex face by face, each within the boundary that is already fitted."""
 
 import itertools
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,10 +11,15 @@ from bsfnum.bezier.space import BezierSpace
 from bsfnum.fronts._front import STILL_MOVING, Front, read
 from bsfnum.fronts._surface import Cloud, fit, flat, surface_of
 from bsfnum.fronts.results import PointCloudFitResult
+from bsfnum.typing import ArrayLike
 
 
 def fit_faces(
-    front: Front, space: BezierSpace, controls: Floats, given: Any, restart: bool
+    front: Front,
+    space: BezierSpace,
+    controls: Floats,
+    given: Mapping[tuple[int, ...], ArrayLike] | None,
+    restart: bool,
 ) -> dict[tuple[int, ...], PointCloudFitResult]:
     """Fit `controls` in place. With `restart`, each face starts flat between its vertices."""
     indices, degree = space.shapes[0].indices, space.shapes[0].degrees[0]

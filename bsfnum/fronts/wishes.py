@@ -1,6 +1,6 @@
 """Find the point of a fitted model that best meets a wish."""
 
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -12,14 +12,16 @@ from torch import Tensor
 
 from bsfnum._inputs import as_count, as_floats, as_positive, require_type, to_numpy
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats
+from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import Outcome
 from bsfnum.fronts._bounding import SLACK, Candidate, Goal, branch_and_bound
 from bsfnum.points import Points
 from bsfnum.sampling import sample
+from bsfnum.typing import ArrayLike
 
 Limits = Mapping[Any, tuple[float | None, float | None]]
+PerOutput = ArrayLike | Sequence[float | None] | Mapping[Any, float | None]  # or by name or number
 
 _SAMPLES, _STARTS, _STEP = 1024, 8, 1e-6
 _MESSAGES = {
@@ -71,14 +73,14 @@ class _Search:
     def scaled(self, values: Floats) -> Floats:
         return np.asarray((values - self.low) / self.span)
 
-    def at(self, points: Floats, cells: Any) -> Floats:
+    def at(self, points: Floats, cells: Ints | int) -> Floats:
         rows = np.pad(points, ((0, 0), (0, self.space.width - points.shape[1])))
         cells = np.broadcast_to(cells, len(rows))
         return np.asarray(
             bernstein.predict(self.space.tables, rows, cells, self.controls[None], 1)[0]
         )
 
-    def output(self, number: Any, name: str) -> int:
+    def output(self, number: int | str, name: str) -> int:
         if isinstance(number, str):
             if number not in (names := self.model.output_names):
                 known = f"are {names}" if names else "have only numbers, from 0"
@@ -88,7 +90,7 @@ class _Search:
             raise ValueError(f"{name} is {number}, but the model has {len(self.span)} output(s)")
         return int(number)
 
-    def vector(self, data: Any, name: str, missing: float = np.nan) -> Floats:
+    def vector(self, data: PerOutput, name: str, missing: float = np.nan) -> Floats:
         if hasattr(data, "items"):  # a mapping, or a Series
             given = {self.output(key, f"a key of {name}"): value for key, value in data.items()}
             data = [given.get(k, missing) for k in range(len(self.span))]
@@ -191,24 +193,40 @@ class _Search:
 
 
 def find_minimum(
-    model: BezierModel, objective: Any = 0, limits: Limits | None = None, *, tolerance: float = 1e-6
+    model: BezierModel,
+    objective: int | str | PerOutput | Callable[[Tensor], ArrayLike] = 0,
+    limits: Limits | None = None,
+    *,
+    tolerance: float = 1e-6,
 ) -> Optimum:
     """Find the point of the domain at which a function of the outputs is least.
 
     Args:
+        model: A fitted front, or any other Bézier model.
         objective: An output's number or name, or a weight for each: negative to maximise. For those
             the optimum is proved by subdivision. Or any function from a (rows, outputs) tensor to
             (rows,) values, which is searched from several starts.
         limits: Maps an output to (low, high), either of which may be None.
         tolerance: Of the proof, as a share of the objective's range.
+
+    Returns:
+        The `point`, its (outputs,) `values`, the `objective`, its `lower_bound` and the `status`.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace, find_minimum
+        >>> front = BezierModel(BezierSpace.simplex(1, 2), [[0, 1], [0, 0], [1, 0]])
+        >>> best = find_minimum(front, 0, limits={1: (None, 0.25)})
+        >>> best.status, round(best.objective, 3)
+        ('optimal', 0.25)
     """
     search = _Search(model)
     bounds = search.limits(limits)
     if callable(objective):
+        score = objective
 
         def function(values: Floats) -> Floats:
             found = as_floats(
-                objective(torch.from_numpy(values * search.span + search.low)), "objective"
+                score(torch.from_numpy(values * search.span + search.low)), "objective"
             )
             if found.numel() != len(values):
                 raise ValueError(f"objective gave {found.numel()} values for {len(values)} rows")
@@ -228,20 +246,31 @@ def find_minimum(
 
 def project(
     model: BezierModel,
-    wish: Any,
+    wish: PerOutput,
     limits: Limits | None = None,
     *,
-    scales: Any = None,
+    scales: PerOutput | None = None,
     tolerance: float = 1e-6,
 ) -> Optimum:
     """Find, with proof, the point whose outputs are nearest to those wished for.
 
     Args:
-        wish: A value for each output, or None or NaN for one that does not matter.
-        limits, tolerance: As for `find_minimum`. The objective is the distance, and the tolerance
-            is on its square.
+        model: A fitted front, or any other Bézier model.
+        wish: A value for each output, or None or NaN for one that does not matter. A mapping from
+            outputs to values may leave those out.
+        limits: As for `find_minimum`.
         scales: The unit in which each output's distance counts. By default it is the output's range
             on a sample of the domain.
+        tolerance: As for `find_minimum`, on the square of the distance.
+
+    Returns:
+        What `find_minimum` does, with the distance as the `objective`.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace, project
+        >>> front = BezierModel(BezierSpace.simplex(1, 2), [[0, 1], [0, 0], [1, 0]])
+        >>> project(front, [0, 0], scales=[1, 1]).values.round(decimals=2).tolist()
+        [0.25, 0.25]
     """
     search = _Search(model)
     center = search.scaled(search.vector(wish, "wish"))

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bsfnum._inputs import require_type, to_numpy
+from bsfnum._inputs import require_type
 from bsfnum.bezier.constraints import QuadraticPenalty
 from bsfnum.bezier.problem import Problem
 from bsfnum.bezier.results import ConvergenceError
 from bsfnum.bezier.shape import Shape, as_degrees
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.model_selection.folds import Splitter
-from bsfnum.model_selection.validation import CVResult, Plan, rescaled, run_folds
+from bsfnum.model_selection.validation import CVResult, Plan, run_folds
 from bsfnum.points import Samples
 from bsfnum.preprocessing import Scaler
 from bsfnum.solvers import Solver
@@ -69,10 +69,23 @@ def select_degree(
     solver: Solver | None = None,
     scaler: Scaler | None = None,
 ) -> DegreeSearchResult:
-    """Cross-validate each degree on the cells of `space`, all on the same folds.
+    """Cross-validate each of `degrees` on the cells of `space`, all on the same folds.
 
     The lowest `pooled_mse` wins, or with a scaler the lowest `scaled_mse`. A degree with any
     failed fold cannot win, and among those exact but for rounding the smallest space does.
+    `samples`, `cv`, `penalty`, `solver` and `scaler` are as for `cross_validate`.
+
+    Returns:
+        The `best_degree` and `best_space`, and in `candidates` every degree's `validation`.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, Samples
+        >>> from bsfnum.model_selection import select_degree
+        >>> from bsfnum.sampling import grid
+        >>> points = grid(line := BezierSpace.simplex(1, 1), 20)
+        >>> samples = Samples(points, points.parameters[:, 1] ** 2)
+        >>> select_degree(line, samples, degrees=[1, 2, 3]).best_degree
+        2
     """
     require_type(space, BezierSpace, "space")
     if not isinstance(degrees, Iterable):
@@ -86,19 +99,19 @@ def select_degree(
     if not problems:
         raise ValueError("degrees is empty; list at least one degree to try")
     plan = Plan.drawn(problems[0], cv, scaler)
+    runs = [run_folds(problem, plan, solver) for problem in problems]
     candidates = tuple(
-        DegreeCandidate(problem.space.degree, problem.space, run_folds(problem, plan, solver))
-        for problem in problems
+        DegreeCandidate(problem.space.degree, problem.space, found)
+        for problem, (found, _) in zip(problems, runs, strict=True)
     )
-    first, first_plan = rescaled(problems[0], plan)
-    sizes = np.abs(first.values[first.weights > 0]).max(axis=0)
-    floors = _ROUNDING * sizes / np.median(first_plan.scales, axis=0)
+    values, weights = problems[0].values, problems[0].weights
+    sizes = np.abs(values[weights > 0]).max(axis=0) / np.median(plan.scales, axis=0)
+    # A power of two keeps squares within range and changes no digit.
+    unit = np.ldexp(0.5, np.frexp(sizes.max())[1]) if scaler is None else 1.0
+    floors, shares = _ROUNDING * (sizes / unit), weights / weights.sum()
 
     def rank(index: int) -> tuple[float, int]:
-        found = candidates[index].validation
-        if first is not problems[0]:
-            found = run_folds(*rescaled(problems[index], plan), solver)
-        errors = to_numpy(found.output_mse)
+        errors = shares @ np.square(runs[index][1] / unit)
         return errors[np.sqrt(errors) > floors].sum(), candidates[index].space.n_controls
 
     solved = [index for index, each in enumerate(candidates) if each.validation.success]

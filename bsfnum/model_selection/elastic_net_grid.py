@@ -14,7 +14,13 @@ def elastic_net_grid(
 
     The first weight has `n_lambdas` levels from 0 to 1, whose gaps shrink by a factor of `base`
     over that range. At each level but the last, `n_alphas` even steps share the rest between the
-    other two. Each vertex is then added `n_vertex_copies - 1` times, so that every fold keeps one.
+    other two. Each vertex is then added one time fewer than `n_vertex_copies`, so that every fold
+    keeps one.
+
+    Examples:
+        >>> from bsfnum.model_selection.elastic_net_grid import elastic_net_grid
+        >>> elastic_net_grid(n_lambdas=2, n_alphas=3).tolist()
+        [[0.0, 0.0, 1.0], [0.0, 0.5, 0.5], [0.0, 1.0, 0.0], [1.0, 0.0, 0.0]]
     """
     levels, steps = as_count(n_lambdas, "n_lambdas", 0) - 1, as_count(n_alphas, "n_alphas", 0)
     copies, base = as_count(n_vertex_copies, "n_vertex_copies"), as_positive(base, "base")

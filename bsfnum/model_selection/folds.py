@@ -23,16 +23,21 @@ class Splitter(abc.ABC):
         """Give the rows that each fold holds out."""
 
     def split(self, n_samples: int) -> tuple[tuple[Tensor, Tensor], ...]:
-        """Give each fold's (training rows, held-out rows)."""
+        """Give each fold's (training rows, held-out rows), among `n_samples` rows."""
         folds = self.held_out(n_samples)
         return tuple((other_rows(rows, n_samples), torch.from_numpy(rows)) for rows in folds)
 
 
 @dataclass(frozen=True)
 class KFold(Splitter):
-    """Split a permutation of the rows into `n_splits` runs of near-equal length.
+    """Split the rows into `n_splits` runs of near-equal length: with `shuffle`, in random order.
 
-    With no seed, each use draws new folds. Global random state is never read or changed.
+    With no `seed`, each use draws new folds. Global random state is never read or changed.
+
+    Examples:
+        >>> from bsfnum.model_selection import KFold
+        >>> [held_out.tolist() for _, held_out in KFold(2, shuffle=False).split(5)]
+        [[0, 1, 2], [3, 4]]
     """
 
     n_splits: int = 5
@@ -59,7 +64,13 @@ class KFold(Splitter):
 
 @dataclass(frozen=True)
 class LeaveOneOut(Splitter):
-    """Hold out each row alone. In closed form, this costs a few fits, not one for each row."""
+    """Hold out each row alone. In closed form, this costs a few fits, not one for each row.
+
+    Examples:
+        >>> from bsfnum.model_selection import LeaveOneOut
+        >>> LeaveOneOut().split(3)[0]
+        (tensor([1, 2]), tensor([0]))
+    """
 
     def held_out(self, n_samples: int) -> list[Ints]:
         return list(np.arange(as_count(n_samples, "the number of samples", minimum=2))[:, None])

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,6 @@ from bsfnum.points import Samples
 from bsfnum.preprocessing import Scaler
 from bsfnum.solvers import DenseLeastSquares, Solver
 
-_WIDEST_POWER = 300  # of two, whose square is safely within float64
 _MAX_LEAVE_ONE_OUT_CONTROLS = 3000  # of a glued space, unless the dense solver is asked for
 
 
@@ -161,40 +160,11 @@ def _closed_form(problem: Problem, solver: Solver | None) -> LeaveOneOutFits:
     return LeaveOneOutFits(DenseSolver(problem))
 
 
-def rescaled(problem: Problem, plan: Plan) -> tuple[Problem, Plan]:
-    """Give the same job in units in which squared errors neither overflow nor vanish.
+@np.errstate(over="ignore", invalid="ignore")
+def run_folds(problem: Problem, plan: Plan, solver: Solver | None) -> tuple[CVResult, Floats]:
+    """Fit and score every fold. Also give the (rows, outputs) held-out residuals, scaled.
 
-    Outputs share one unit, unless a scaler gives each its own.
-    """
-    counted = np.abs(problem.values.T, order="C").max(axis=1, where=problem.weights > 0, initial=0)
-    sizes = np.maximum(counted, np.abs(problem.pinned).max(axis=0))
-    powers = np.frexp(sizes if plan.scaler else sizes.max())[1]
-    if np.abs(powers).max() < _WIDEST_POWER:
-        return problem, plan
-    values, pinned, centers, scales = (
-        np.ldexp(each, -powers)
-        for each in (problem.values, problem.pinned, plan.centers, plan.scales)
-    )
-    plan = replace(plan, centers=centers, scales=scales if plan.scaler else plan.scales)
-    return replace(problem, values=values, pinned=pinned), plan
-
-
-def run_folds(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
-    """Fit and score every fold. Errors in the values' own units may be past float64's range."""
-    moderate, moderate_plan = rescaled(problem, plan)
-    if moderate is problem:
-        return _run(problem, plan, solver)
-    with np.errstate(over="ignore", invalid="ignore"):
-        found = _run(problem, plan, solver)
-    if plan.scaler is None:
-        return found
-    scaled = _run(moderate, moderate_plan, solver)
-    metrics = found.metrics | {"scaled_mse": scaled.metrics["scaled_mse"]}
-    return replace(found, metrics=metrics, output_mse=scaled.output_mse)
-
-
-def _run(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
-    """Fit and score every fold.
+    Those stay within float64's range where squared errors in the values' own units may not.
 
     The objective separates by output, so a scaler's scale cancels from each fit, and its center
     matters only as the value towards which a ridge shrinks.
@@ -207,19 +177,19 @@ def _run(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
         and not (scaled and problem.penalty.ridge)
     ):
         fits = _closed_form(problem, solver)
-        solution, errors = fits.solution, fits.errors
+        solution, residuals = fits.solution, fits.residuals
         # Folds that were not refitted all have the full fit's rank, so one stands for them all.
         telling = sorted({0, *fits.refitted})
     else:
         engine = solver_for(problem, solver, count)
         solutions = list(engine.solve_without(plan.held_out, list(plan.centers)))
         solution, telling = solutions.__getitem__, list(range(count))
-        errors = np.zeros_like(problem.values)
+        residuals = np.zeros_like(problem.values)
         for rows, each in zip(plan.held_out, solutions, strict=True):
             counted = rows[problem.weights[rows] > 0]
-            errors[counted] = problem.squared_errors(each.coefficients, counted)
+            residuals[counted] = problem.residuals(each.coefficients, counted)
 
-    fold_of = np.empty(len(errors), np.int64)
+    errors, fold_of = np.square(residuals), np.empty(len(residuals), np.int64)
     fold_of[np.concatenate(plan.held_out)] = np.repeat(np.arange(count), [*map(len, plan.held_out)])
     weights = np.bincount(fold_of, problem.weights)
     totals = np.bincount(
@@ -232,7 +202,8 @@ def _run(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
         "pooled_mse": float(totals.sum() / weights.sum()),
     }
     if scaled:
-        errors = errors / plan.scales[fold_of] / plan.scales[fold_of]
+        residuals = residuals / plan.scales[fold_of]
+        errors = np.square(residuals)
     by_output = torch.from_numpy(problem.weights / weights.sum() @ errors)
     if scaled:
         metrics["scaled_mse"] = by_output.mean().item()
@@ -240,8 +211,8 @@ def _run(problem: Problem, plan: Plan, solver: Solver | None) -> CVResult:
     for number in telling:
         if not (result := folds[number].result).success:
             message = f"fold {number} is {result.status}: {result.message}"
-            return CVResult(folds, metrics, by_output, False, message)
-    return CVResult(folds, metrics, by_output, True, "every fold is solved")
+            return CVResult(folds, metrics, by_output, False, message), residuals
+    return CVResult(folds, metrics, by_output, True, "every fold is solved"), residuals
 
 
 def cross_validate(
@@ -256,12 +227,28 @@ def cross_validate(
 ) -> CVResult:
     """Fit once without each fold, as `fit` would, and measure the error on that fold.
 
-    The default is five shuffled folds with seed 0. A failed fold issues a `ConvergenceWarning`.
-    With a `scaler`, each fold fits its own copy to its training rows and is fitted in those
-    units; its model is returned in the original ones.
+    `space`, `samples`, `penalty`, `fixed` and `solver` are as for `fit`. A failed fold issues a
+    `ConvergenceWarning`.
+
+    Args:
+        cv: `KFold` or `LeaveOneOut`. The default is five shuffled folds with seed 0.
+        scaler: Each fold fits its own copy to its training rows and is fitted in those units; its
+            model is returned in the original ones.
+
+    Returns:
+        The `folds`, their `models`, and `metrics` such as `pooled_mse`.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, Samples
+        >>> from bsfnum.model_selection import cross_validate
+        >>> from bsfnum.sampling import grid
+        >>> points = grid(space := BezierSpace.simplex(1, degree=2), 20)
+        >>> result = cross_validate(space, Samples(points, points.parameters[:, 1] ** 2))
+        >>> len(result.models), round(result.metrics["pooled_mse"], 6)
+        (5, 0.0)
     """
     problem = Problem.checked(space, samples, penalty, fixed)
-    validation = run_folds(problem, Plan.drawn(problem, cv, scaler), solver)
+    validation, _ = run_folds(problem, Plan.drawn(problem, cv, scaler), solver)
     if not validation.success:
         warnings.warn(validation.message, ConvergenceWarning, stacklevel=2)
     return validation

@@ -16,10 +16,12 @@ from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape, lattice
 from bsfnum.core.ensemble import Ensemble
-from bsfnum.points import Samples, unpack
+from bsfnum.points import PointsLike, Samples, unpack
 from bsfnum.sampling import sample
+from bsfnum.typing import ArrayLike
 
 Model = BezierModel | Ensemble
+Queries = PointsLike | Mapping[Any, PointsLike]  # one group of points, or several by legend label
 _TRIANGLE = np.array([[0, 0], [1, 0], [0.5, 3**0.5 / 2]])
 OBSERVED = {"s": 18, "color": "white", "edgecolor": "black", "zorder": 3, "label": "observations"}
 _QUERY = "queries"
@@ -31,7 +33,7 @@ _WIDEST_NET = 4  # times the surface's width, from its middle
 def plot_curve(
     model: Model,
     samples: Samples | None = None,
-    queries: Any = None,
+    queries: Queries | None = None,
     *,
     output: int = 0,
     resolution: int = 400,
@@ -39,8 +41,20 @@ def plot_curve(
 ) -> Axes:
     """Draw one output of a model on a line, against x in the rows [1 - x, x].
 
-    A committee shows its members and their mean. `queries` is `Points`, or a mapping from a legend
-    label to `Points`; they are marked at their predictions, with a line down to the axis.
+    Args:
+        model: On one simplex of dimension one. A committee shows its members and their mean.
+        samples: Observations to mark.
+        queries: `Points`, or a mapping from a legend label to `Points`. They are marked at their
+            predictions, with a line down to the axis.
+        output: The number of the output to draw.
+        resolution: The number of segments.
+        ax: The axes to draw on and return. By default they are a new figure's.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.plotting import plot_curve
+        >>> ax = plot_curve(BezierModel(BezierSpace.simplex(1, 2), [0, 4, 0]), queries=[[0.5, 0.5]])
+        >>> ax.figure.savefig("curve.png")
     """
     committee = _as_committee(model, [output], dimension=1)
     x = np.linspace(0, 1, as_count(resolution, "resolution") + 1)
@@ -64,7 +78,7 @@ def plot_curve(
 def plot_ternary(
     model: Model,
     samples: Samples | None = None,
-    queries: Any = None,
+    queries: Queries | None = None,
     *,
     quantity: Literal["prediction", "disagreement"] = "prediction",
     output: int | None = None,
@@ -72,10 +86,24 @@ def plot_ternary(
     resolution: int = 60,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a map over a triangle, whose corners `labels` names, with a colour bar.
+    """Draw a map over a triangle, with a colour bar.
 
-    A prediction shows `output`, by default the first. Disagreement is the members' variance in
-    `output`, or by default its mean over outputs, which `query_by_committee` ranks.
+    Args:
+        model: A model or committee on one simplex of dimension two.
+        samples: Observations to mark.
+        queries: `Points` to mark, or a mapping from a legend label to `Points`.
+        quantity: "prediction", or "disagreement" for the variance of a committee's members.
+        output: The number of the output to draw. By default a prediction shows the first, and
+            disagreement the mean over outputs, which `query_by_committee` ranks.
+        labels: The names of the corners.
+        resolution: The number of steps along each edge.
+        ax: The axes to draw on and return. By default they are a new figure's.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.plotting import plot_ternary
+        >>> model = BezierModel(BezierSpace.simplex(2, 1), [1, 2, 4])
+        >>> plot_ternary(model, labels=["resin", "hardener", "solvent"]).figure.savefig("map.png")
     """
     committee = _as_committee(model, [output or 0], dimension=2)
     if quantity not in ("prediction", "disagreement"):
@@ -133,7 +161,7 @@ def mark_triangle(ax: Axes, marks: Sequence[tuple[Floats, dict[str, Any]]]) -> A
 
 def plot_pareto_front(
     model: Model,
-    samples: Any = None,
+    samples: Samples | ArrayLike | None = None,
     *,
     outputs: Sequence[int] | None = None,
     labels: Sequence[str] | None = None,
@@ -144,8 +172,23 @@ def plot_pareto_front(
     """Draw the image of a model in two or three of its outputs, with its control net.
 
     Cells of dimension one are curves, those of dimension two are surfaces, and a space with higher
-    ones is a cloud of points. A committee shows its mean. Three outputs need 3-D axes.
-    `samples` may be plain (rows, outputs) values. The axes frame those and the surface.
+    ones is a cloud of points. The axes frame the samples and the surface.
+
+    Args:
+        model: A committee shows its mean.
+        samples: `Samples` to mark, or plain (rows, outputs) values.
+        outputs: The numbers of those to draw, by default up to the first three.
+        labels: One for each axis, by default the outputs' names.
+        show_controls: Whether the control net is drawn.
+        resolution: The most steps along each edge of a cell.
+        ax: The axes to draw on and return, 3-D for three outputs. By default a new figure's.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.plotting import plot_pareto_front
+        >>> front = BezierModel(BezierSpace.simplex(1, 2), [[0, 1], [0, 0], [1, 0]])
+        >>> plot_pareto_front(front, labels=["cost", "weight"]).get_xlabel()
+        'cost'
     """
     if outputs is None:
         outputs = range(min(_as_committee(model, []).coefficients.shape[2], 3))
@@ -179,7 +222,17 @@ def plot_pareto_front(
 
 
 def plot_model(model: Model, *, coordinates: Sequence[int] | None = None, **options: Any) -> Axes:
-    """Draw as `plot_pareto_front` does, for outputs that need not be objectives."""
+    """Draw `model` as `plot_pareto_front` does, for outputs that need not be objectives.
+
+    `coordinates` is that function's `outputs`, and `options` are its other arguments.
+
+    Examples:
+        >>> from bsfnum import BezierModel, BezierSpace
+        >>> from bsfnum.plotting import plot_model
+        >>> line = BezierModel(BezierSpace.simplex(1, 1), [[0, 1, 2], [3, 5, 4]])
+        >>> plot_model(line, coordinates=[0, 2], show_controls=False).get_ylabel()
+        'output 2'
+    """
     return plot_pareto_front(model, outputs=coordinates, **options)
 
 
@@ -246,7 +299,7 @@ def _as_committee(model: Model, outputs: Sequence[int], dimension: int | None = 
     return model
 
 
-def _values(committee: Ensemble, samples: Any) -> Floats:
+def _values(committee: Ensemble, samples: Samples | ArrayLike) -> Floats:
     values = samples.values if isinstance(samples, Samples) else as_rows(samples, "samples")
     if values.shape[1] != committee.coefficients.shape[2]:
         raise ValueError(f"samples has {values.shape[1]} output(s), unlike the model")
@@ -259,7 +312,7 @@ def _observed(committee: Ensemble, samples: Samples) -> tuple[Floats, Floats]:
     return _rows(committee, samples, "samples"), values
 
 
-def _rows(committee: Ensemble, points: Any, name: str) -> Floats:
+def _rows(committee: Ensemble, points: PointsLike, name: str) -> Floats:
     """Give rows in the coordinates of a space's one given cell, also for points on its faces."""
     space = committee.space
     space.validate(points, name)
@@ -269,7 +322,7 @@ def _rows(committee: Ensemble, points: Any, name: str) -> Floats:
     return to_numpy(unpack(points, name)[0]).reshape(-1, space.width)
 
 
-def _queries(committee: Ensemble, queries: Any) -> list[tuple[Floats, dict[str, Any]]]:
+def _queries(committee: Ensemble, queries: Queries | None) -> list[tuple[Floats, dict[str, Any]]]:
     if not isinstance(queries, Mapping):
         queries = {} if queries is None else {"queries": queries}
     marks = []

@@ -1,7 +1,5 @@
 """Pictures of how sure any model is."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
@@ -9,10 +7,25 @@ from matplotlib.axes import Axes
 from bsfnum._inputs import as_rows, to_numpy
 from bsfnum._kernels.runtime import Floats
 from bsfnum.metrics import expected_calibration_error, reliability_diagram
+from bsfnum.typing import ArrayLike
 
 
-def plot_reliability(probs: Any, targets: Any, *, n_bins: int = 15, ax: Axes | None = None) -> Axes:
-    """Draw accuracy against confidence, over bars for each bin's share of the rows."""
+def plot_reliability(
+    probs: ArrayLike, targets: ArrayLike, *, n_bins: int = 15, ax: Axes | None = None
+) -> Axes:
+    """Draw accuracy against confidence, over bars for each bin's share of the rows.
+
+    Args:
+        probs: (rows, classes) probabilities.
+        targets: (rows,) class numbers.
+        n_bins: The number of equal bins of confidence.
+        ax: The axes to draw on and return. By default they are a new figure's.
+
+    Examples:
+        >>> from bsfnum.plotting import plot_reliability
+        >>> plot_reliability([[0.9, 0.1], [0.4, 0.6]], [0, 0], n_bins=5).get_xlabel()
+        'confidence'
+    """
     confidence, accuracy, share = np.array(
         list(reliability_diagram(probs, targets, n_bins).values())
     )
@@ -29,7 +42,7 @@ def plot_reliability(probs: Any, targets: Any, *, n_bins: int = 15, ax: Axes | N
     return ax
 
 
-def _columns(**named: Any) -> list[Floats]:
+def _columns(**named: ArrayLike) -> list[Floats]:
     columns = {name: to_numpy(as_rows(data, name)) for name, data in named.items()}
     rows = len(next(iter(columns.values())))
     for name, column in columns.items():
@@ -39,15 +52,24 @@ def _columns(**named: Any) -> list[Floats]:
 
 
 def plot_regression_band(
-    x: Any,
-    mean: Any,
-    low: Any,
-    high: Any,
+    x: ArrayLike,
+    mean: ArrayLike,
+    low: ArrayLike,
+    high: ArrayLike,
     *,
-    observed: tuple[Any, Any] | None = None,
+    observed: tuple[ArrayLike, ArrayLike] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw one output and its interval along one input, in any order. `observed` is (x, y)."""
+    """Draw one output's `mean`, and its interval from `low` to `high`, along one input `x`.
+
+    Each is (rows,) or (rows, 1), and the rows may be in any order. `observed` is (x, y) to mark.
+    It draws on `ax`, or on a new figure's axes, and returns them.
+
+    Examples:
+        >>> from bsfnum.plotting import plot_regression_band
+        >>> ax = plot_regression_band([0, 1, 2], mean=[1, 2, 4], low=[0, 1, 2], high=[2, 3, 6])
+        >>> ax.figure.savefig("band.png")
+    """
     columns = np.array(_columns(x=x, mean=mean, low=low, high=high))
     along, middle, lower, upper = columns[:, columns[0].argsort()]
     marks = None if observed is None else _columns(observed_x=observed[0], observed_y=observed[1])

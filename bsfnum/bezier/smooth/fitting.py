@@ -38,6 +38,14 @@ def fit_smooth(samples: Samples, space: BezierSpace | None = None) -> SmoothFitR
         samples: From 2 to 10,000 distinct points. A row's noise variance is inverse to its weight.
         space: The domain, by default the simplex of the samples' width. Its degree is used only
             if it is glued.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, Samples, fit_smooth
+        >>> from bsfnum.sampling import grid
+        >>> points = grid(BezierSpace.simplex(1, 1), 10)
+        >>> result = fit_smooth(Samples(points, points.parameters[:, 1] ** 2))
+        >>> round(result.model([[0.45, 0.55]]).item(), 1)
+        0.3
     """
     require_type(samples, Samples, "samples")
     space = default_space(samples.points.parameters, samples.points.cell_ids, space, "samples")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, as_level, next_seed, to_numpy
+from bsfnum._inputs import as_count, as_level, next_seed
 from bsfnum._kernels.runtime import Floats
 from bsfnum._memory import require_memory
 from bsfnum.bezier.model import BezierModel
@@ -22,15 +22,27 @@ from bsfnum.bezier.smooth.projection import (
 from bsfnum.bezier.smooth.sites import as_sites
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.gp import ModelAverage, Sites
+from bsfnum.points import PointsLike
 
 
 class SmoothPosterior:
     """What the data leaves open about each output. Results are float64, with no autograd link.
 
+    Get one as the `posterior` of a `fit_smooth` result or of a campaign.
+
     Args:
         fits: One for each output.
         read: Checks points, and gives their sites and their device.
         export: Gives the fits in the Bernstein basis. It is called when a model is first needed.
+
+    Examples:
+        >>> from bsfnum import BezierSpace, Samples, fit_smooth
+        >>> from bsfnum.sampling import grid
+        >>> points = grid(BezierSpace.simplex(1, 1), 10)
+        >>> posterior = fit_smooth(Samples(points, points.parameters[:, 1] ** 2)).posterior
+        >>> low, high = posterior.interval([[0.45, 0.55]], level=0.9)
+        >>> bool(low < posterior.mean([[0.45, 0.55]]) < high)
+        True
     """
 
     def __init__(
@@ -53,30 +65,31 @@ class SmoothPosterior:
         """The (outputs,) standard deviation of one measurement of median weight."""
         return torch.tensor([fit.noise_std for fit in self._fits], dtype=torch.float64)
 
-    def mean(self, points: Any) -> Tensor:
-        """Give the (rows, outputs) predictions."""
+    def mean(self, points: PointsLike) -> Tensor:
+        """Give the (rows, outputs) predictions at `points`."""
         return self._each(points, ModelAverage.predict)
 
-    def std(self, points: Any, *, noise: bool = False) -> Tensor:
-        """Give the (rows, outputs) root mean square error of `mean` as a guess at the response.
+    def std(self, points: PointsLike, *, noise: bool = False) -> Tensor:
+        """Give the (rows, outputs) root mean square error of `mean` at `points`.
 
-        With `noise`, it is the error as a guess at a new measurement.
+        That is its error as a guess at the response or, with `noise`, at a new measurement.
         """
         return self._each(points, partial(ModelAverage.std, noise=noise))
 
     def interval(
-        self, points: Any, level: float = 0.95, *, noise: bool = True
+        self, points: PointsLike, level: float = 0.95, *, noise: bool = True
     ) -> tuple[Tensor, Tensor]:
-        """Give (low, high) about `mean`, which hold a new measurement with that probability.
+        """Give (low, high) about `mean` at `points`, each (rows, outputs).
 
-        With `noise=False` they hold the response itself. Each is (rows, outputs).
+        They hold a new measurement with probability `level` or, if `noise` is False, the response
+        itself.
         """
         low, high = self._each(
             points, partial(ModelAverage.interval, level=as_level(level), noise=noise)
         )
         return low, high
 
-    def _each(self, points: Any, method: Callable[[ModelAverage, Sites], Any]) -> Tensor:
+    def _each(self, points: PointsLike, method: Callable[[ModelAverage, Sites], Any]) -> Tensor:
         sites, device = self._read(points)
         return torch.tensor(np.stack([method(fit, sites) for fit in self._fits], -1), device=device)
 
@@ -89,7 +102,10 @@ class SmoothPosterior:
         return self._in_units(self._projected.coefficients)
 
     def sample_models(self, n_models: int = 10, *, seed: int | None = None) -> list[BezierModel]:
-        """Draw models of the fit's space, as `Ensemble.from_posterior` needs."""
+        """Draw `n_models` models of the fit's space, as `Ensemble.from_posterior` needs.
+
+        The same `seed` gives the same models.
+        """
         count, random = as_count(n_models, "n_models"), np.random.default_rng(next_seed(seed))
         space, projectors = self._projected.space, self._projected.projectors
         nodes = [each.nodes for each in projectors] or [control_sites(space)] * len(self._fits)
@@ -111,9 +127,6 @@ class SmoothPosterior:
         return BezierModel(self._projected.space, in_units(self._fits, coefficients))
 
 
-def _read(space: BezierSpace, points: Any) -> tuple[Sites, torch.device]:
+def _read(space: BezierSpace, points: PointsLike) -> tuple[Sites, torch.device]:
     parameters, cell_ids = space.unpack(points, "points")
-    rows, cells = parameters.detach().cpu().double(), cell_ids.cpu()
-    space.validate_rows(rows, cells, "points")
-    sites = as_sites(space, to_numpy(rows).reshape(-1, space.width), to_numpy(cells))
-    return sites, parameters.device
+    return as_sites(space, *space.arrays(parameters, cell_ids, "points")), parameters.device
