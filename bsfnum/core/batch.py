@@ -13,13 +13,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
+from torch.utils.data import DataLoader
 
 from bsfnum._inputs import as_floats, as_integers, first_row
-from bsfnum.core import columns
+from bsfnum.core import columns, faults
 from bsfnum.points import Points
+from bsfnum.typing import ArrayLike
 
 Inputs = Any  # a checked tree of tensors
-InputsLike = Any  # also arrays, lists, DataFrames, `Points` and a tokenizer's `BatchEncoding`
+# Rows, or a tuple or dict of them such as a tokenizer's `BatchEncoding`, or batches of those.
+InputsLike = ArrayLike | Points | Sequence[object] | Mapping[str, object] | DataLoader[Any]
+TargetsLike = ArrayLike | Sequence[object]  # values, class numbers or class names
 
 LABEL_KEYS = ("labels", "label")
 _MOST_ROWS, _BATCH_VALUES, _TOKEN_VALUES = 1024, 1 << 21, 256
@@ -37,11 +41,11 @@ class Wrapper(nn.Module):
         """Give the module inside that makes the output, and the inputs that it would get."""
         return self.network, as_input(x, self)
 
-    def forward(self, x: InputsLike = None, *more: Any, **named: Any) -> Tensor:
+    def forward(self, x: InputsLike | None = None, *more: object, **named: object) -> Tensor:
         given = () if x is None else (x, *more)
         if named:
             return self.run(dict(zip(_signature(self).names, given, strict=False)) | named)
-        return self.run(given if more else x)
+        return self.run(given if more else x)  # type: ignore[arg-type]
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
@@ -83,11 +87,11 @@ def _signature(model: nn.Module) -> _Signature:
     return _read_signature(None if scripted else type(network).forward)
 
 
-def is_array(data: Any) -> bool:
+def is_array(data: object) -> bool:
     return hasattr(data, "__array__") and getattr(data, "ndim", 0) > 0
 
 
-def is_tree(data: Any) -> bool:
+def is_tree(data: object) -> bool:
     """Tell several inputs from the rows of one."""
     if isinstance(data, tuple):
         return any(is_array(part) or is_tree(part) for part in data)
@@ -183,7 +187,7 @@ def each_tensor(function: Callable[..., Tensor], x: Inputs, *others: Inputs) -> 
     )
 
 
-def _has_rows(part: Any) -> bool:
+def _has_rows(part: object) -> bool:
     return isinstance(part, Tensor) and part.ndim > 0
 
 
@@ -214,7 +218,7 @@ def flattened(x: Inputs) -> Tensor:
     return torch.cat([p.detach().reshape(len(p), -1).cpu().double() for p in tensors(x)], dim=1)
 
 
-def take(x: Inputs, rows: Any) -> Inputs:
+def take(x: Inputs, rows: Tensor | slice | list[int]) -> Inputs:
     return each_tensor(lambda part: part[rows], x)
 
 
@@ -268,9 +272,18 @@ def require_numbers(x: Inputs, name: str, rows: Sequence[int] | Tensor) -> None:
 def call(model: nn.Module, x: Inputs, through: Callable[..., Any] | None = None) -> Any:
     """Hand a network its inputs. `through` stands in for it, as `functional_call` does."""
     function = model if through is None else through
-    if isinstance(x, Tensor) or isinstance(model, Wrapper):
-        return function(x)
-    names, required, room, keywords = _signature(model)
+    try:
+        if isinstance(x, Tensor) or isinstance(model, Wrapper):
+            return function(x)
+        return _call_with_tree(function, x, _signature(model))
+    except (IndexError, RuntimeError) as error:
+        if clearer := faults.explained(error, model, tensors(x)):
+            raise clearer from error
+        raise
+
+
+def _call_with_tree(function: Callable[..., object], x: Inputs, signature: _Signature) -> object:
+    names, required, room, keywords = signature
     if isinstance(x, tuple) and len(x) <= room:
         return function(*x)
     if isinstance(x, dict) and (required != 1 or names[0] in x):

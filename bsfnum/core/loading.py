@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import (
     DataLoader,
+    Dataset,
     IterableDataset,
     SequentialSampler,
     TensorDataset,
@@ -21,8 +22,11 @@ from bsfnum.core.batch import LABEL_KEYS, InputsLike, is_array, is_tree
 from bsfnum.core.running import evaluating
 from bsfnum.points import Points
 
+Loader = Iterable[Any]  # a DataLoader, or a list of batches
+PoolLike = InputsLike | Dataset[Any]
 
-def holds_tensors(loader: Any) -> bool:
+
+def holds_tensors(loader: object) -> bool:
     """Tell whether a loader's batches can be sliced from tensors, without fetching each row."""
     return (
         type(loader) is DataLoader
@@ -66,7 +70,7 @@ class Unlabelled:
         self.model = model
         self.counts: dict[int, int] = {}
 
-    def __call__(self, item: Any) -> InputsLike:
+    def __call__(self, item: InputsLike) -> InputsLike:
         if not isinstance(item, list | tuple):
             return item
         if len(item) not in self.counts:
@@ -101,7 +105,7 @@ class Unlabelled:
         )
 
 
-def inputs_of(loader: Any, model: nn.Module) -> Iterator[InputsLike]:
+def inputs_of(loader: Loader, model: nn.Module) -> Iterator[InputsLike]:
     return map(Unlabelled(model), batches_of(loader))
 
 
@@ -180,7 +184,7 @@ def _collate(items: list[Any]) -> Any:
         ) from error
 
 
-def _needs_collating(data: Any) -> bool:
+def _needs_collating(data: object) -> bool:
     if isinstance(data, list | tuple):
         return len(data) > 0 and is_tree(data[0])
     return not (isinstance(data, Points | Mapping) or is_array(data))
