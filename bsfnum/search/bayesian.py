@@ -7,7 +7,7 @@ where a gap is the excess of a score over the best, in units of the median exces
 
 import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import scipy.optimize
 import torch
@@ -15,10 +15,9 @@ from torch import Tensor
 
 from bsfnum._inputs import as_count, as_positive, local_generator
 from bsfnum.core.ensemble import Ensemble
-from bsfnum.search.candidates import Trainer
+from bsfnum.core.loading import Loader
 from bsfnum.search.searcher import CHOICE, Searcher
 from bsfnum.search.selection import Judge
-from bsfnum.search.space import SearchSpace
 
 _AXES = 4  # of the space in which particles move
 
@@ -41,44 +40,48 @@ def svgd_step(
     return particles + lr * (kernel @ score(particles) + (1 + diversity) * repulsion) / count
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NESBayesianSampler(Searcher):
     """Trains random architectures, and samples distinct members from a posterior over them.
+
+    `space`, `train_fn`, `pool_size`, `ensemble_size`, `device`, `criterion`, `seed`, `checkpoint`,
+    `n_jobs` and `threads` are as for [`RandomSearcher`][bsfnum.search.nes.RandomSearcher], and so
+    are `history`, `selected` and `save`.
 
     Args:
         temperature: Lower values favour the best single models more.
         diversity_weight: The paper's delta, at least -1: higher values push particles apart.
-        svgd_steps, svgd_lr: The number and size of the SVGD steps.
-        options: As for `Searcher`.
+        svgd_steps: The number of SVGD steps.
+        svgd_lr: Their size.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.search.bayesian import NESBayesianSampler
+        >>> from bsfnum.search.space import MLPSpace
+        >>> def train(model): ...  # your training loop
+        >>> searcher = NESBayesianSampler(MLPSpace(4, 2), train, pool_size=6, ensemble_size=2)
+        >>> ensemble = searcher.sample_svgd([(torch.rand(8, 4), torch.arange(8) % 2)])
+        >>> ensemble.num_members, len(searcher.history)
+        (2, 6)
     """
 
-    def __init__(
-        self,
-        space: SearchSpace,
-        train_fn: Trainer,
-        pool_size: int = 50,
-        ensemble_size: int = 5,
-        *,
-        temperature: float = 0.25,
-        diversity_weight: float = 0.5,
-        svgd_steps: int = 200,
-        svgd_lr: float = 0.5,
-        **options: Any,
-    ) -> None:
-        super().__init__(space, train_fn, pool_size, ensemble_size, **options)
-        if not -1 <= diversity_weight < math.inf:
-            raise ValueError(
-                f"diversity_weight must be finite and at least -1, not {diversity_weight}"
-            )
-        self.temperature, self.diversity_weight = (
-            as_positive(temperature, "temperature"),
-            float(diversity_weight),
-        )
-        self.svgd_steps, self.svgd_lr = (
-            as_count(svgd_steps, "svgd_steps"),
-            as_positive(svgd_lr, "svgd_lr"),
-        )
+    temperature: float = 0.25
+    diversity_weight: float = 0.5
+    svgd_steps: int = 200
+    svgd_lr: float = 0.5
 
-    def _draw(self, val_loader: Any) -> tuple[Judge, list[int], Tensor, Tensor]:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not -1 <= self.diversity_weight < math.inf:
+            raise ValueError(
+                f"diversity_weight must be finite and at least -1, not {self.diversity_weight}"
+            )
+        self.temperature = as_positive(self.temperature, "temperature")
+        self.diversity_weight = float(self.diversity_weight)
+        self.svgd_steps = as_count(self.svgd_steps, "svgd_steps")
+        self.svgd_lr = as_positive(self.svgd_lr, "svgd_lr")
+
+    def _draw(self, val_loader: Loader) -> tuple[Judge, list[int], Tensor, Tensor]:
         """Train the pool. Give its usable indices, their log posterior, and a sample of them."""
         names = "temperature", "diversity_weight", "svgd_steps", "svgd_lr"
         judges = self._start([val_loader], **{name: getattr(self, name) for name in names})
@@ -91,17 +94,17 @@ class NESBayesianSampler(Searcher):
         arrivals = torch.empty_like(logs).exponential_(generator=generator).log() - logs
         return judges[0], usable, logs, arrivals.argsort()[: self.ensemble_size]
 
-    def sample_mc(self, val_loader: Any) -> Ensemble:
-        """Draw the members from the posterior, without replacement."""
+    def sample_mc(self, val_loader: Loader) -> Ensemble:
+        """Train the pool, and draw without replacement from the posterior given `val_loader`."""
         _, usable, _, drawn = self._draw(val_loader)
         return self._finish([usable[position] for position in drawn.tolist()])
 
-    def sample_svgd(self, val_loader: Any) -> Ensemble:
-        """Draw the members by SVGD, which keeps apart models that err alike.
+    def sample_svgd(self, val_loader: Loader) -> Ensemble:
+        """Train the pool, and draw the members by SVGD, which keeps apart models that err alike.
 
-        Each candidate is placed by the principal components of its validation predictions, and the
-        posterior is relaxed to a mixture of unit Gaussians there. Particles start at a Monte Carlo
-        draw, and in the end each takes a different candidate, the likeliest jointly.
+        Each candidate is placed by the principal components of its predictions on `val_loader`, and
+        the posterior is relaxed to a mixture of unit Gaussians there. Particles start at a Monte
+        Carlo draw, and in the end each takes a different candidate, the likeliest jointly.
         """
         judge, usable, logs, drawn = self._draw(val_loader)
         places = _embed(torch.stack([_behaviour(judge, index) for index in usable]), logs.exp())

@@ -15,7 +15,7 @@ from bsfnum.core.running import own_randomness
 from bsfnum.search.selection import Device
 from bsfnum.search.space import Config, SearchSpace
 
-Trainer = Callable[[nn.Module], Any]
+Trainer = Callable[[nn.Module], object]
 
 
 @dataclass

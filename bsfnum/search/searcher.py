@@ -15,6 +15,7 @@ from bsfnum._inputs import as_count, next_seed
 from bsfnum._storage import PathLike
 from bsfnum.core.batch import as_tree, tensors
 from bsfnum.core.ensemble import Ensemble
+from bsfnum.core.loading import Loader
 from bsfnum.core.running import own_randomness
 from bsfnum.search.candidates import Candidate, Trainer, describe, train_candidate
 from bsfnum.search.selection import Criterion, Device, Judge, classification_nll_criterion
@@ -24,65 +25,53 @@ from bsfnum.search.storage import Folder, save_members, stable_repr
 _CONFIG, _TRAINING, CHOICE = range(3)  # what a seed is for
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Searcher:
     """Trains `pool_size` candidates from a space, and keeps `ensemble_size` of them.
 
-    Args:
-        train_fn: Trains a model in place, or returns the trained one.
-        device: Where candidates are trained and judged; by default the CPU.
-        criterion: As for `forward_select`. The default is for classification.
-        seed: Makes the search repeatable. Each candidate has seeds of its own, which are given to
-            the global generators, so the result does not depend on `n_jobs`.
-        checkpoint: A folder that keeps each finished candidate. Searching again resumes.
-        n_jobs: joblib's workers. By default its active setting, which is the calling process.
-        threads: torch's threads for each candidate. It is fixed because it changes rounding.
-
-    Attributes:
-        history: Every finished `Candidate` of the last search, in order.
-        selected: The candidates that its ensemble holds.
+    These fields are the options of every searcher, and `RandomSearcher` describes them. A subclass
+    adds its own as keyword-only fields.
     """
 
-    def __init__(
-        self,
-        space: SearchSpace,
-        train_fn: Trainer,
-        pool_size: int = 50,
-        ensemble_size: int = 5,
-        *,
-        device: Device = None,
-        criterion: Criterion | None = None,
-        seed: int | None = None,
-        checkpoint: PathLike | None = None,
-        n_jobs: int | None = None,
-        threads: int = 1,
-    ) -> None:
+    space: SearchSpace
+    train_fn: Trainer
+    pool_size: int = 50
+    ensemble_size: int = 5
+    _: dataclasses.KW_ONLY
+    device: Device = None
+    criterion: Criterion | None = None
+    seed: int | None = None
+    checkpoint: PathLike | None = None
+    n_jobs: int | None = None
+    threads: int = 1
+
+    def __post_init__(self) -> None:
+        space = self.space
         if isinstance(space, type) or not all(hasattr(space, name) for name in ("sample", "build")):
             raise TypeError(f"space must be a SearchSpace object, not {space!r}")
-        if not callable(train_fn):
-            raise TypeError(f"train_fn must be a function of the model, not {train_fn!r}")
-        self.space, self.train_fn = space, train_fn
-        self.pool_size = as_count(pool_size, "pool_size")
-        self.ensemble_size = as_count(ensemble_size, "ensemble_size")
+        if not callable(self.train_fn):
+            raise TypeError(f"train_fn must be a function of the model, not {self.train_fn!r}")
+        self.pool_size = as_count(self.pool_size, "pool_size")
+        self.ensemble_size = as_count(self.ensemble_size, "ensemble_size")
         if self.ensemble_size > self.pool_size:
-            raise ValueError(f"ensemble_size={ensemble_size} exceeds pool_size={pool_size}")
-        self.device, self.criterion = device, criterion or classification_nll_criterion
-        self.seed = None if seed is None else as_count(seed, "seed", minimum=0)
-        self.checkpoint, self.n_jobs, self.threads = (
-            checkpoint,
-            n_jobs,
-            as_count(threads, "threads"),
-        )
+            raise ValueError(
+                f"ensemble_size={self.ensemble_size} exceeds pool_size={self.pool_size}"
+            )
+        self.criterion = self.criterion or classification_nll_criterion
+        self.seed = None if self.seed is None else as_count(self.seed, "seed", minimum=0)
+        self.threads = as_count(self.threads, "threads")
         self.history: list[Candidate] = []
         self.selected: list[Candidate] = []
 
     def save(self, path: PathLike) -> None:
-        """Write the chosen members' configurations and weights, for `load_ensemble`."""
+        """Write the chosen members' configurations and weights to `path`, for `load_ensemble`."""
         if not self.selected:
             raise RuntimeError("there is no ensemble to save yet; run the search first")
         save_members(path, self.selected, self.space)
 
-    def _start(self, loaders: Sequence[Any], **settings: Any) -> list[Judge]:
+    def _start(self, loaders: Sequence[Loader], **settings: object) -> list[Judge]:
         """Check the validation data and the checkpoint, before anything is trained."""
+        assert self.criterion is not None
         judges = [Judge(loader, self.device, self.criterion) for loader in loaders]
         self._folder, self._root_seed = None, next_seed(self.seed)
         if self.checkpoint is not None:
@@ -187,7 +176,7 @@ class Searcher:
             Ensemble(c.model for c in self.selected if c.model is not None).to(self.device).eval()
         )
 
-    def _search(self, loaders: Sequence[Any], **settings: Any) -> Ensemble:
+    def _search(self, loaders: Sequence[Loader], **settings: object) -> Ensemble:
         judges = self._start(loaders, **settings)
         return self._finish(judges[0].select(self._train_pool(judges), self.ensemble_size))
 

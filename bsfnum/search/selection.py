@@ -13,23 +13,50 @@ from bsfnum._inputs import as_count, require_type
 from bsfnum._predictions import IGNORED, as_dense_labels, as_values_like, label_log_probabilities
 from bsfnum.core import anatomy, batch
 from bsfnum.core.batch import is_array
-from bsfnum.core.loading import batches_of, inputs_of, labelled
+from bsfnum.core.loading import Loader, batches_of, inputs_of, labelled
 from bsfnum.core.running import evaluating, own_randomness
 from bsfnum.core.trace import Trace
 
 Device = torch.device | str | None
-Criterion = Callable[[list[nn.Module], Any, Any], float]
+Criterion = Callable[[list[nn.Module], Any, Any], float]  # of members, a loader and a device
 
 
 def classification_nll_criterion(
-    members: list[nn.Module], val_loader: Any, device: Device
+    members: list[nn.Module], val_loader: Loader, device: Device
 ) -> float:
-    """Give the mean negative log-likelihood of the members' averaged softmax."""
+    """Give the mean negative log-likelihood of the members' averaged softmax.
+
+    Args:
+        members: Networks that return logits.
+        val_loader: Batches of (inputs, class numbers).
+        device: Where to run them; None for where they are.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.search.selection import classification_nll_criterion
+        >>> batches = [(torch.zeros(4, 2), torch.tensor([0, 1, 0, 1]))]
+        >>> members = [torch.nn.Linear(2, 2, bias=False)]
+        >>> round(classification_nll_criterion(members, batches, None), 3)
+        0.693
+    """
     return _score_all(members, Judge(val_loader, device, classification_nll_criterion))
 
 
-def regression_mse_criterion(members: list[nn.Module], val_loader: Any, device: Device) -> float:
-    """Give the mean squared error of the members' averaged outputs."""
+def regression_mse_criterion(members: list[nn.Module], val_loader: Loader, device: Device) -> float:
+    """Give the mean squared error of the members' averaged outputs.
+
+    Args:
+        members: Networks that return values.
+        val_loader: Batches of (inputs, targets).
+        device: Where to run them; None for where they are.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.search.selection import regression_mse_criterion
+        >>> batches = [(torch.zeros(2, 1), torch.tensor([1.0, 3.0]))]
+        >>> regression_mse_criterion([torch.nn.Linear(1, 1, bias=False)], batches, None)
+        5.0
+    """
     return _score_all(members, Judge(val_loader, device, regression_mse_criterion))
 
 
@@ -48,7 +75,7 @@ class Judge:
     that is kept is its *evidence*: each row's log probability of the true class, or its errors.
     """
 
-    def __init__(self, val_loader: Any, device: Device, criterion: Criterion) -> None:
+    def __init__(self, val_loader: Loader, device: Device, criterion: Criterion) -> None:
         if not callable(criterion):
             raise TypeError(f"criterion must be a function, not {criterion!r}")
         if isinstance(val_loader, Iterator):
@@ -149,7 +176,7 @@ class Judge:
         return lambda number: self._value(self._join(total, number), len(chosen) + 1)
 
     def _call_criterion(self, numbers: list[int]) -> float:
-        def watch(_: nn.Module, __: Any, output: Any) -> None:
+        def watch(_: nn.Module, __: object, output: object) -> None:
             if isinstance(output, Tensor) and not output.isfinite().all():
                 self.faulty.add(numbers[-1])
 
@@ -181,7 +208,7 @@ class Judge:
 
 def forward_select(
     pool: Iterable[nn.Module],
-    val_loader: Any,
+    val_loader: Loader,
     ensemble_size: int,
     device: Device = None,
     criterion: Criterion = classification_nll_criterion,
@@ -194,8 +221,21 @@ def forward_select(
     judged in eval mode on `device`, by default where they are, and are left as they were.
 
     Args:
+        pool: Trained models.
+        val_loader: Batches of (inputs, targets), in a DataLoader or a list.
+        ensemble_size: How many to choose.
         criterion: Any `(members, val_loader, device) -> float`, where lower is better.
         replace: Whether a model may be chosen again, which raises its weight.
+
+    Returns:
+        The pool's own models, in the order in which they were chosen.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.search.selection import forward_select, regression_mse_criterion
+        >>> pool, x = [torch.nn.Tanh(), torch.nn.ReLU(), torch.nn.Identity()], -torch.ones(1, 1)
+        >>> forward_select(pool, [(x, x)], 2, criterion=regression_mse_criterion)
+        [Identity(), Tanh()]
     """
     models, size = list(pool), as_count(ensemble_size, "ensemble_size")
     if size > len(models) and not (replace and models):

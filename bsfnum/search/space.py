@@ -18,19 +18,30 @@ class SearchSpace(abc.ABC):
     """Draws, changes and builds configurations.
 
     Use the global generators of Python, NumPy or torch: a search seeds them for each call.
+
+    Examples:
+        >>> import random
+        >>> from torch import nn
+        >>> from bsfnum.search.space import SearchSpace
+        >>> class Rates(SearchSpace):
+        ...     def sample(self): return {"p": random.choice([0.1, 0.5])}
+        ...     def mutate(self, config): return {"p": config["p"] / 2}
+        ...     def build(self, config): return nn.Sequential(nn.Dropout(**config), nn.Linear(4, 2))
+        >>> Rates().build(Rates().mutate({"p": 0.5}))[0].p
+        0.25
     """
 
     @abc.abstractmethod
     def sample(self) -> Config:
-        """Draw a configuration."""
+        """Draw a configuration: a dict of whatever `build` needs."""
 
     @abc.abstractmethod
     def mutate(self, config: Config) -> Config:
-        """Give a configuration close to this one."""
+        """Give a configuration close to `config`."""
 
     @abc.abstractmethod
     def build(self, config: Config) -> nn.Module:
-        """Make the untrained network."""
+        """Make the untrained network that `config` describes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +93,23 @@ class _LayeredSpace(SearchSpace):
 
 @dataclass(frozen=True)
 class MLPSpace(_LayeredSpace):
-    """Multilayer perceptrons. `depths`, `widths`, `activations` and `dropouts` list the choices."""
+    """Multilayer perceptrons. A mutation changes the depth, a width, the activation or the rate.
+
+    Args:
+        in_features: The number of values in a row, which is flattened.
+        out_features: The number of outputs or classes.
+        depths: The choices for the number of hidden layers.
+        widths: The choices for each one's units.
+        activations: The choices among "relu", "gelu", "silu" and "tanh".
+        dropouts: The choices for the dropout rate, after every hidden layer.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.search.space import MLPSpace
+        >>> space = MLPSpace(4, 3, depths=[1, 2], widths=[16, 32])
+        >>> space.build(space.sample())(torch.zeros(8, 4)).shape
+        torch.Size([8, 3])
+    """
 
     in_features: int
     out_features: int
@@ -101,7 +128,23 @@ class MLPSpace(_LayeredSpace):
 
 @dataclass(frozen=True)
 class CNNSpace(_LayeredSpace):
-    """Small networks for images of any size: blocks of a 3 x 3 convolution and 2 x 2 pooling."""
+    """Small networks for images of any size: blocks of a 3 x 3 convolution and 2 x 2 pooling.
+
+    Args:
+        in_channels: Of the (rows, channels, height, width) images.
+        out_features: The number of outputs or classes.
+        depths: The choices for the number of blocks.
+        widths: The choices for each one's channels.
+        activations: The choices among "relu", "gelu", "silu" and "tanh".
+        dropouts: The choices for the dropout rate, before the last layer.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.search.space import CNNSpace
+        >>> space = CNNSpace(1, 10)
+        >>> space.build(space.sample())(torch.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
 
     in_channels: int
     out_features: int

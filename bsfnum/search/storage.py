@@ -15,7 +15,7 @@ from bsfnum._storage import PathLike, reading, require_version, write_bytes
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.running import own_randomness
 from bsfnum.search.candidates import Candidate, rebuild
-from bsfnum.search.space import SearchSpace
+from bsfnum.search.space import Config, SearchSpace
 
 FORMAT_VERSION = 1
 _MANIFEST = "search.json"
@@ -30,7 +30,7 @@ def _plain(value: Any) -> Any:
     return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
 
 
-def stable_repr(value: Any) -> str:
+def stable_repr(value: object) -> str:
     """Give a repr that is the same in another process."""
     return re.sub(r" at 0x\w+", "", repr(value))
 
@@ -50,11 +50,11 @@ def _record(candidate: Candidate, model: nn.Module, space: SearchSpace) -> dict[
     return record
 
 
-def _on_cpu(value: Any) -> Any:
+def _on_cpu(value: object) -> object:
     return value.cpu() if hasattr(value, "cpu") else value
 
 
-def _restore(record: dict[str, Any], config: Any, space: SearchSpace) -> nn.Module:
+def _restore(record: dict[str, Any], config: Config, space: SearchSpace) -> nn.Module:
     model = rebuild(space, config, record["seed"], record["weights"])
     if architecture(model) != record["architecture"]:
         raise ValueError("the space builds another architecture from its configuration")
@@ -152,7 +152,19 @@ def save_members(path: PathLike, members: Sequence[Candidate], space: SearchSpac
 
 
 def load_ensemble(path: PathLike, space: SearchSpace) -> Ensemble:
-    """Rebuild, on the CPU, the ensemble that a searcher's `save` wrote. Nothing is unpickled."""
+    """Rebuild, on the CPU, the ensemble that a searcher's `save` wrote to `path`.
+
+    `space` must build the architectures that it did in the search. Nothing is unpickled.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.search import nes, space, storage
+        >>> searcher = nes.RandomSearcher(space.MLPSpace(4, 2), lambda model: model, 3, 2)
+        >>> ensemble = searcher.search([(torch.rand(8, 4), torch.arange(8) % 2)])
+        >>> searcher.save("ensemble.pt")
+        >>> storage.load_ensemble("ensemble.pt", space.MLPSpace(4, 2)).num_members
+        2
+    """
     with reading(path, "an ensemble from this search space") as file:
         stored = read_checkpoint(file)
         require_version(stored, FORMAT_VERSION)
