@@ -1,44 +1,39 @@
-"""The strategies of `query_pool`, one a file. Each has `select(query, n) -> Picks`."""
+"""The strategies of `query_pool` and `Labelling`, one a file.
 
+To add one, write `select(query: Query, n: int) -> Picks` in a file that has the strategy's name,
+and list that name in `STRATEGIES`. `Query` and `Picks` say what it is given and must return.
+"""
+
+import importlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bsfnum.active_learning.strategies import (
-    auto,
-    badge,
-    bald,
-    batch_bald,
-    coverage,
-    entropy,
-    epig,
-    margin,
-    power_bald,
-    random,
-    typiclust,
-    variance,
-)
 from bsfnum.active_learning.strategies._query import Picks, Query
 
 
 class Strategy(NamedTuple):
     select: Callable[[Query, int], Picks]
-    logits: bool = False  # whether it is only for classifiers
-    trained: bool = True  # whether it needs a network that has learnt from labels
+    logits: bool  # whether it is only for classifiers
+    trained: bool  # whether it needs a network that has learnt from labels
+
+
+def _file(name: str, *, logits: bool = False, trained: bool = True) -> dict[str, Strategy]:
+    return {name: Strategy(importlib.import_module(f"{__name__}.{name}").select, logits, trained)}
 
 
 STRATEGIES = {
-    "auto": Strategy(auto.select, trained=False),
-    "random": Strategy(random.select, trained=False),
-    "variance": Strategy(variance.select),
-    "entropy": Strategy(entropy.select, logits=True),
-    "margin": Strategy(margin.select, logits=True),
-    "bald": Strategy(bald.select, logits=True),
-    "power_bald": Strategy(power_bald.select, logits=True),
-    "batch_bald": Strategy(batch_bald.select, logits=True),
-    "epig": Strategy(epig.select, logits=True),
-    "badge": Strategy(badge.select, logits=True),
-    "coverage": Strategy(coverage.select, trained=False),
-    "typiclust": Strategy(typiclust.select, trained=False),
+    **_file("auto", trained=False),
+    **_file("random", trained=False),
+    **_file("variance"),
+    **_file("entropy", logits=True),
+    **_file("margin", logits=True),
+    **_file("bald", logits=True),
+    **_file("power_bald", logits=True),
+    **_file("batch_bald", logits=True),
+    **_file("epig", logits=True),
+    **_file("badge", logits=True),
+    **_file("coverage", trained=False),
+    **_file("typiclust", trained=False),
 }
 
 

@@ -7,7 +7,6 @@ rows that it is unsure of. Plain distances serve in place of the paper's kernel,
 and needs a radius.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,11 +15,10 @@ from torch import Tensor
 from bsfnum._predictions import two_sided
 from bsfnum.active_learning.strategies import margin, variance
 from bsfnum.active_learning.strategies._geometry import nearest, squared_distances
-from bsfnum.active_learning.strategies._query import Picks, Query
+from bsfnum.active_learning.strategies._query import Embed, Picks, Query
+from bsfnum.core.batch import InputsLike
 from bsfnum.core.columns import ColumnMoments
 from bsfnum.core.features import as_table
-
-Embed = Callable[[Any], Tensor]
 
 _FEWEST_MEMBERS = 5  # whose deviations can tell rows apart
 _SAMPLE = 2048  # rows that stand for the pool
@@ -43,7 +41,7 @@ def _spread(query: Query) -> Tensor:
 def _fixed_features(query: Query) -> Embed:
     """Prefer a table's own columns: features that were fitted to few labels hide what is new."""
 
-    def table(x: Any) -> Any:
+    def table(x: InputsLike) -> Any:
         return as_table(x, query.ensemble)
 
     if table(query.pool.read(query.rows[:1])) is None:
@@ -60,7 +58,7 @@ def _deviations(query: Query) -> Embed:
     Uncertain rows lie far out already. Weighting them as well did worse than random choice.
     """
 
-    def deviations(x: Any) -> Tensor:
+    def deviations(x: InputsLike) -> Tensor:
         outputs = query.ensemble.members(x).flatten(2).cpu()
         return (outputs - outputs.mean(dim=0)).transpose(0, 1)
 
