@@ -8,17 +8,23 @@ import scipy.special
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_floats
+from bsfnum._inputs import as_floats, as_level
+from bsfnum._kernels.runtime import Floats
 from bsfnum._predictions import IGNORED, as_dense_labels, matched
 from bsfnum.core import batch
 from bsfnum.core.anatomy import classes_last
-from bsfnum.core.batch import InputsLike
+from bsfnum.core.batch import InputsLike, TargetsLike
 from bsfnum.core.running import own_randomness
+from bsfnum.labelling.checks import Checks
 from bsfnum.labelling.learner import Learner
+from bsfnum.labelling.rows import row_tensor
 from bsfnum.labelling.targets import Targets
+from bsfnum.methods._classes import numbered
 from bsfnum.methods._method import Method
+from bsfnum.typing import ArrayLike
 
 _FOLDS = 5
+FEWEST_LABELS, _FEWEST_CHECKS = 5, 2
 # Squared errors' variance over their squared mean. Gaussian ones have 2, but a model errs far more
 # in some places than in others, and a few rows seldom show that. Laplace's distribution has 5.
 _LEAST_SPREAD = 5
@@ -34,14 +40,17 @@ class Estimate:
 
     Attributes:
         metric: "accuracy" or "rmse".
+        value: The metric on the rows that were judged.
+        low: The lower end of its interval.
+        high: The upper end.
         labels: How many the model had.
         rows: How many it was judged on.
     """
 
     metric: str
-    value: Any
-    low: Any
-    high: Any
+    value: float | Floats
+    low: float | Floats
+    high: float | Floats
     labels: int
     rows: int
 
@@ -50,10 +59,10 @@ class Estimate:
         figures = ", ".join("{:.3g} ({:.3g} to {:.3g})".format(*part) for part in parts)
         return f"{self.metric} {figures} with {self.labels} labels, judged on {self.rows} rows"
 
-    def reaches(self, target: Any, *, surely: bool = True) -> bool:
+    def reaches(self, target: ArrayLike, *, surely: bool = True) -> bool:
         """Tell whether the whole interval, or else the value, is at least as good as the target."""
         if self.metric == "accuracy":
-            return bool((self.low if surely else self.value) >= target)
+            return bool((self.low if surely else self.value) >= np.asarray(target))
         return bool(np.all((self.high if surely else self.value) <= np.asarray(target)))
 
 
@@ -85,11 +94,11 @@ def cross_validated(
     """
     pool, parts = learner.view[1], []
     folds = min(len(checks), _FOLDS if torch.isin(groups, checks).any() else 1)
-    for held, answers in zip(checks.tensor_split(folds), truth.tensor_split(folds), strict=True):
+    for held, labels in zip(checks.tensor_split(folds), truth.tensor_split(folds), strict=True):
         kept = ~torch.isin(groups, held)
         method = learner.fitted(rows[kept], y[kept])
         with own_randomness(learner.seed):
-            pairs = zip(held.split(pool.step), answers.split(pool.step), strict=True)
+            pairs = zip(held.split(pool.step), labels.split(pool.step), strict=True)
             parts += [losses(method, targets, pool.read(part), each) for part, each in pairs]
     return torch.cat(parts)
 
@@ -108,3 +117,37 @@ def summary(found: Tensor, regression: bool, level: float, labels: int) -> Estim
     ends = np.stack([figures[0], figures.min(axis=0), figures.max(axis=0)])
     value, low, high = ends if len(mean) > 1 else ends[:, 0].tolist()
     return Estimate("rmse" if regression else "accuracy", value, low, high, labels, count)
+
+
+def judge(
+    learner: Learner,
+    targets: Targets,
+    checks: Checks,
+    count: int,
+    level: float,
+    x: InputsLike | None = None,
+    y: TargetsLike | None = None,
+) -> Estimate:
+    """Judge a fit to the first `count` labels, on test rows or else on the checks."""
+    labels, level = checks.record.labels, as_level(level)
+    if count < FEWEST_LABELS:
+        raise TooFewLabels(f"an estimate needs {FEWEST_LABELS} labels, and there are {count}")
+    values = targets.tensor(labels)
+    first = row_tensor([*labels][:count]), values[:count]
+    with own_randomness(learner.seed):
+        known = checks.known() if x is None else []
+    if x is not None:
+        classes = targets.names(labels)
+        y = y if classes is None else numbered(y, classes, "y")
+        found = losses(learner.whole(learner.fitted(*first)), targets, x, y)
+    elif len(known) >= _FEWEST_CHECKS:
+        places = {row: place for place, row in enumerate(labels)}
+        truth = values[[places[row] for row in known]]
+        groups = row_tensor(checks.holders()[:count])
+        found = cross_validated(learner, targets, *first, groups, row_tensor(known), truth)
+    else:
+        raise TooFewLabels(
+            "too few labelled rows are known to be a random sample, and the others would give "
+            "a biased estimate; label some from ask(20, check=True)"
+        )
+    return summary(found, targets.regression, level, count)

@@ -1,12 +1,13 @@
 """Ask and have labelled, round after round, until a budget or a target is reached."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 from tqdm import tqdm
 
 from bsfnum.labelling.estimate import TooFewLabels
+from bsfnum.typing import ArrayLike
 
 if TYPE_CHECKING:
     from bsfnum.labelling.loop import Labelling
@@ -19,7 +20,7 @@ def run(
     label: Callable[[Tensor], None],
     budget: int,
     size: int | None,
-    target: Any,
+    target: ArrayLike | None,
     progress: bool,
 ) -> str:
     due, checking = 1.0, False

@@ -13,7 +13,9 @@ from bsfnum._predictions import as_dense_labels
 from bsfnum.core.anatomy import classes_last
 from bsfnum.core.batch import InputsLike
 from bsfnum.core.ensemble import Ensemble
-from bsfnum.methods._classes import numbered, own_classes, plain
+from bsfnum.methods._classes import Class, numbered, own_classes, plain
+
+Label = Class | list[Any]  # a class or a value; or a list, for several outputs, pixels or tokens
 
 
 def listed(labels: Any, count: int) -> list[Any]:
@@ -30,7 +32,7 @@ def listed(labels: Any, count: int) -> list[Any]:
     return [each.tolist() if hasattr(each, "tolist") else each for each in labels]
 
 
-def is_missing(label: Any) -> bool:
+def is_missing(label: object) -> bool:
     if isinstance(label, list | tuple):
         return all(map(is_missing, label))
     blank = isinstance(label, str) and label.strip() in ("", "nan")  # NumPy's NaN in text
@@ -49,12 +51,14 @@ class Targets:
     model: nn.Module
     regression: bool
     shape: tuple[int, ...]
-    classes: list[Any] | None
+    classes: list[Class] | None
     class_axis: int | None = -1
 
     @classmethod
     @torch.no_grad()
-    def of(cls, model: nn.Module, x: InputsLike, task: str, classes: list[Any] | None) -> "Targets":
+    def of(
+        cls, model: nn.Module, x: InputsLike, task: str, classes: list[Class] | None
+    ) -> "Targets":
         one = Ensemble([model])
         if task == "regression":
             if classes is not None:
@@ -114,10 +118,10 @@ class Targets:
             )
         return values.squeeze(0).tolist()
 
-    def names(self, labels: dict[int, Any]) -> list[Any] | None:
+    def names(self, labels: dict[int, Any]) -> list[Class] | None:
         """Give the label of each output that has one yet, or None if labels are numbers."""
         text = sorted({each for each in labels.values() if isinstance(each, str)})
-        return self.classes or (own_classes(self.model, text) or text if text else None)
+        return self.classes or (own_classes(self.model, text) or [*text] if text else None)
 
     def tensor(self, labels: dict[int, Any]) -> Tensor:
         values, names = [*labels.values()], self.names(labels)

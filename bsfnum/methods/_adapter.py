@@ -17,7 +17,8 @@ from bsfnum.core import batch
 from bsfnum.core.anatomy import classes_last
 from bsfnum.core.backbone import Backbone
 from bsfnum.core.batch import Inputs, InputsLike, Wrapper
-from bsfnum.methods._data import Batch
+from bsfnum.methods._classes import Class
+from bsfnum.methods._data import Batch, Batches
 
 
 def standardised(x: Inputs, model: nn.Module, units: dict[str, Tensor]) -> Inputs:
@@ -94,7 +95,7 @@ class Adapter:
     class_axis: int | None = -1
     dense: bool = False
     columns: list[list[str]] = field(default_factory=list)
-    classes: list[Any] | None = None
+    classes: list[Class] | None = None
     regression: bool = True
     backbone: Backbone | None = None
 
@@ -115,6 +116,12 @@ class Adapter:
         elif not self.dense:
             y = y.reshape(-1).long()
         return Batch(self.features(each.x, model), y.to(self.scale.device), each.rows)
+
+    def served(self, data: Batches, model: nn.Module, keep: bool) -> Batches:
+        """Prepare every batch: only once, if `keep` allows it and the rows repeat."""
+        prepared = data.mapped(lambda each: self.prepared(each, model))
+        once = keep and (data.fixed or self.steps) and data.repeats()
+        return prepared.kept() if once else prepared
 
     def outputs(self, core: nn.Module, x: Inputs) -> Tensor:
         """Give values, or logits with their classes last."""

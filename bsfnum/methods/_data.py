@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     y: Tensor
     rows: Tensor  # positions in the dataset, or in the stream
 
-    def take(self, index: Any) -> "Batch":
+    def take(self, index: Tensor | slice) -> "Batch":
         return Batch(batch.take(self.x, index), self.y[index], self.rows[index])
 
 

@@ -17,6 +17,7 @@ from bsfnum.methods._adapter import Adapter
 from bsfnum.methods._data import Batch, Batches
 from bsfnum.methods._training import Descent, History, Run, train
 
+_FEWEST_HELD = {True: 10, False: 100}  # rows, for regression and for classification
 Losses = Callable[[Tensor, Tensor], Tensor]  # (members, rows, ...) and targets to (members, rows)
 
 _FOLDS = 5
@@ -176,3 +177,14 @@ def train_one(
     )
     data = run.validation or (run.train if folds is None else folds.rows(run.train))
     return history, Unseen(data, members, folds)
+
+
+def ranked(data: Batches, rows: int, regression: bool) -> tuple[Batches, Tensor | None]:
+    """Give each position a random rank, if there are enough rows to hold some out."""
+    if rows < _FEWEST_HELD[regression]:
+        return data, None
+    # A stream that shuffles itself has no positions until one pass of it is kept.
+    steady = data if data.order or data.repeats() else data.listed()
+    if steady is None:
+        return data, None
+    return steady, torch.randperm(steady.size or rows, device="cpu")

@@ -15,7 +15,7 @@ from bsfnum.core import batch
 from bsfnum.core.batch import Inputs, is_array, is_tree
 from bsfnum.core.columns import column_names, in_order
 from bsfnum.core.loading import holds_tensors, labelled
-from bsfnum.methods._classes import numbered
+from bsfnum.methods._classes import Class, as_classes, classes_of, numbered
 from bsfnum.methods._data import Batch, Batches, slicer
 from bsfnum.points import Points
 
@@ -31,7 +31,7 @@ class Given:
     names: tuple[str, str]
     validation_names: tuple[str, str]
     columns: list[list[str]] = field(default_factory=list)
-    classes: list[Any] | None = None
+    classes: list[Class] | None = None
 
 
 def ask_for_task() -> ValueError:
@@ -41,7 +41,35 @@ def ask_for_task() -> ValueError:
     )
 
 
-def read_loaders(model: nn.Module, train: Any, validation: Any) -> Given:
+def read_given(
+    model: nn.Module,
+    task: str | None,
+    first: Any,
+    second: Any,
+    y: Any,
+    validation: object,
+    classes: Sequence[Class] | None,
+    batch_size: int | None,
+    *,
+    trained: bool,
+) -> Given:
+    """Read `fit(X, y)` or `fit(loader, val_loader)`. `task` is None if it was left out."""
+    targets = second if y is None else y
+    if not _holds_rows(first) or (targets is None and isinstance(first, list)):
+        if any(each is not None for each in (y, validation, classes, batch_size)):
+            raise TypeError("y, validation, classes and batch_size are only for arrays")
+        return _read_loaders(model, first, second)
+    if (second is None) == (y is None):
+        raise TypeError("give the targets once, as in fit(X, y), or pass a DataLoader")
+    names = None
+    if classes is not None or task != "regression":
+        names = classes_of(targets, model, trained) if classes is None else as_classes(classes)
+    if names and task != "classification":
+        raise ask_for_task()
+    return _read_arrays(model, first, targets, validation, names, batch_size)
+
+
+def _read_loaders(model: nn.Module, train: Any, validation: Any) -> Given:
     names = [
         (f"among the inputs of {name} batches,", f"among the targets of {name} batches,")
         for name in ("train_loader", "val_loader")
@@ -50,8 +78,13 @@ def read_loaders(model: nn.Module, train: Any, validation: Any) -> Given:
     return Given(from_loader(train, "train_loader", model), checking, names[0], names[1])
 
 
-def read_arrays(
-    model: nn.Module, x: Any, y: Any, validation: Any, classes: list[Any] | None, size: int | None
+def _read_arrays(
+    model: nn.Module,
+    x: Any,
+    y: Any,
+    validation: object,
+    classes: list[Class] | None,
+    size: int | None,
 ) -> Given:
     size = None if size is None else as_count(size, "batch_size")
     columns, outputs = column_names(x), column_names(y)
@@ -78,7 +111,7 @@ def as_targets(data: Any, name: str) -> Tensor:
     return values.long() if np.asarray(data).dtype.kind in "biu" else values
 
 
-def holds_rows(data: Any) -> bool:
+def _holds_rows(data: object) -> bool:
     """Tell the `X` of `fit(X, y)` from a loader or a list of batches."""
     if isinstance(data, list | tuple) and data:
         return not (is_tree(data[0]) or (isinstance(data[0], list) and is_tree((*data[0],))))
@@ -120,7 +153,7 @@ def from_loader(loader: Any, name: str, model: nn.Module) -> Batches:
             )
         return Batch(x, y, positions(rows))
 
-    def stream(_: Any) -> Iterator[Batch]:
+    def stream(_: object) -> Iterator[Batch]:
         start = 0
         for item in loader:
             each = as_batch(item, lambda rows: torch.arange(rows, device="cpu"))

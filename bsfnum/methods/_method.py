@@ -18,22 +18,21 @@ from bsfnum.core import batch
 from bsfnum.core.anatomy import classes_back, classes_last
 from bsfnum.core.backbone import Backbone, Copier, Head, trainable, with_head
 from bsfnum.core.base import BaseBayesianEnsemble
-from bsfnum.core.batch import Inputs, InputsLike
+from bsfnum.core.batch import Inputs, InputsLike, TargetsLike
 from bsfnum.core.columns import ATTRIBUTE, in_order
 from bsfnum.core.ensemble import Ensemble
-from bsfnum.core.loading import inputs_of
+from bsfnum.core.loading import Loader, inputs_of
 from bsfnum.core.running import own_randomness
 from bsfnum.methods import _survey
 from bsfnum.methods._adapter import Adapter
-from bsfnum.methods._classes import as_classes, classes_of
-from bsfnum.methods._data import Batches
-from bsfnum.methods._given import Given, ask_for_task, holds_rows, read_arrays, read_loaders
+from bsfnum.methods._classes import Class
+from bsfnum.methods._folds import ranked
+from bsfnum.methods._given import Given, read_given
 from bsfnum.methods._training import History, Run
 
 _TASKS = ("regression", "classification")
 _COPIED_WEIGHTS = 1 << 16  # up to which sampled models share nothing
 _KEPT_VALUES = 1 << 24  # up to which the inputs are converted once, and not at every epoch
-_FEWEST_HELD = {True: 10, False: 100}  # rows, for regression and for classification
 
 
 class Method(BaseBayesianEnsemble):
@@ -64,7 +63,7 @@ class Method(BaseBayesianEnsemble):
         return self.task == "regression"
 
     @property
-    def classes_(self) -> list[Any] | None:
+    def classes_(self) -> list[Class] | None:
         """The label of each column of probabilities, unless the labels were their numbers."""
         return self._adapter.classes
 
@@ -100,12 +99,12 @@ class Method(BaseBayesianEnsemble):
 
     def fit(  # type: ignore[override]
         self,
-        train_loader: Any,
-        val_loader: Any = None,
+        train_loader: InputsLike | Loader,
+        val_loader: TargetsLike | Loader | None = None,
         *,
-        y: Any = None,
-        validation: tuple[InputsLike, Any] | None = None,
-        classes: Sequence[Any] | None = None,
+        y: TargetsLike | None = None,
+        validation: tuple[InputsLike, TargetsLike] | None = None,
+        classes: Sequence[Class] | None = None,
         epochs: int | None = None,
         lr: float | None = None,
         patience: int | None = None,
@@ -118,6 +117,7 @@ class Method(BaseBayesianEnsemble):
         Args:
             train_loader: Inputs as arrays or a DataFrame, or batches that end in their targets.
             val_loader: Batches to stop on. After arrays, this place holds `y`.
+            y: A target for each row of the arrays: values, class numbers or class names.
             validation: An (X, y) pair to stop on, when fitting arrays.
             classes: The label in `y` that each output stands for.
             epochs: The most to run; by default enough for a few thousand steps, and at least 20.
@@ -134,31 +134,21 @@ class Method(BaseBayesianEnsemble):
         if epochs is not None:
             epochs = as_count(epochs, "epochs", self._least_epochs)
         with own_randomness(self._seed):
-            targets = val_loader if y is None else y
-            if not holds_rows(train_loader) or (targets is None and isinstance(train_loader, list)):
-                if any(each is not None for each in (y, validation, classes, batch_size)):
-                    raise TypeError("y, validation, classes and batch_size are only for arrays")
-                given = read_loaders(self.model, train_loader, val_loader)
-            elif (val_loader is None) == (y is None):
-                raise TypeError("give the targets once, as in fit(X, y), or pass a DataLoader")
-            else:
-                names = self._classes(targets, classes, trained=epochs == 0)
-                given = read_arrays(
-                    self.model, train_loader, targets, validation, names, batch_size
-                )
+            arguments = train_loader, val_loader, y, validation, classes, batch_size
+            given = read_given(self.model, self._named_task, *arguments, trained=epochs == 0)
             trial = copy.copy(self)
             seen, example, chosen = trial._adapt(given, epochs, standardize)
             values = sum(part[0].numel() for part in batch.tensors(example)) * seen.rows
             keep = chosen > 0 and (bool(trial._adapter.steps) or values <= _KEPT_VALUES)
-            data, ranks = trial._served(given.train, keep), None
+            data, ranks = trial._adapter.served(given.train, self.model, keep), None
             if holdout and self._holds_out and chosen and given.validation is None:
-                data, ranks = self._ranked(data, seen.rows)
+                data, ranks = ranked(data, seen.rows, self._regression)
             if patience is None:  # a number of epochs that the user chose is run to its end
                 whole = epochs is not None and given.validation is None
                 patience = max(10, chosen if whole else chosen // 3)
             run = Run(
                 data,
-                given.validation and trial._served(given.validation, keep),
+                given.validation and trial._adapter.served(given.validation, self.model, keep),
                 chosen,
                 as_count(patience, "patience"),
                 as_positive(
@@ -174,14 +164,6 @@ class Method(BaseBayesianEnsemble):
             member.eval().zero_grad()
         vars(self).update(vars(trial), is_fitted=True)
         return history
-
-    def _classes(self, y: Any, given: Sequence[Any] | None, trained: bool) -> list[Any] | None:
-        if given is None and self._named_task == "regression":
-            return None
-        classes = classes_of(y, self.model, trained) if given is None else as_classes(given)
-        if classes and self._regression:
-            raise ask_for_task()
-        return classes
 
     def _adapt(
         self, given: Given, epochs: int | None, standardize: bool
@@ -208,25 +190,6 @@ class Method(BaseBayesianEnsemble):
         self._adapter, self._core, self._stream = adapter, core, self._seed
         return seen, example, epochs
 
-    def _ranked(self, data: Batches, rows: int) -> tuple[Batches, Tensor | None]:
-        """Give each position a random rank, if there are enough rows to hold some out."""
-        if rows < _FEWEST_HELD[self._regression]:
-            return data, None
-        # A stream that shuffles itself has no positions until one pass of it is kept.
-        steady = data if data.order or data.repeats() else data.listed()
-        if steady is None:
-            return data, None
-        return steady, torch.randperm(steady.size or rows, device="cpu")
-
-    def _served(self, data: Batches, keep: bool) -> Batches:
-        adapter, model = self._adapter, self.model
-        prepared = data.mapped(lambda each: adapter.prepared(each, model))
-        return (
-            prepared.kept()
-            if keep and (data.fixed or adapter.steps) and data.repeats()
-            else prepared
-        )
-
     def headless(self, x: Inputs, epochs: int | None) -> tuple[Adapter, Self] | None:
         """Split off any frozen backbone. Give an adapter that runs it, and the head's method."""
         example = batch.take(x, [0, 0])
@@ -238,7 +201,7 @@ class Method(BaseBayesianEnsemble):
         adapter, head.model = _survey.adapt(found, example, self._regression, steps)
         return adapter, head
 
-    def holding(self, fitted: Self, split: Adapter | None, classes: list[Any] | None) -> Self:
+    def holding(self, fitted: Self, split: Adapter | None, classes: list[Class] | None) -> Self:
         """Give a method for this one's model, with the fit of a copy or of its `headless` part."""
         whole = copy.copy(fitted)
         whole.model, whole._adapter = self.model, replace(fitted._adapter, classes=classes)
@@ -256,6 +219,10 @@ class Method(BaseBayesianEnsemble):
 
         For regression they are the mean and the predictive variance, noise included. For
         classification they are the mean probabilities and their variance across the posterior.
+
+        Args:
+            X: Inputs of the kind that `fit` took, or a DataLoader of them.
+            n_samples: The number of posterior draws, for a method that predicts by sampling.
         """
         self._require_fitted()
         n_samples, adapter = as_count(n_samples, "n_samples", minimum=2), self._adapter
@@ -272,7 +239,10 @@ class Method(BaseBayesianEnsemble):
         return mean * adapter.scale + adapter.center, variance * adapter.scale.square()
 
     def interval(self, X: InputsLike, level: float = 0.95) -> tuple[Tensor, Tensor]:
-        """Give the (rows, outputs) ends of intervals that hold a new target with that chance."""
+        """Give (low, high) for the inputs `X`, each (rows, outputs). It is only for regression.
+
+        The intervals are Gaussian, and hold a new target with the chance `level`.
+        """
         if not self._regression:
             raise ValueError("interval is for task='regression'; for classes, see ConformalSets")
         z = statistics.NormalDist().inv_cdf((1 + as_level(level)) / 2)
@@ -315,9 +285,9 @@ class Method(BaseBayesianEnsemble):
         return Ensemble(cores)
 
     def sample_models(self, n_models: int = 10, *, seed: int | None = None) -> list[nn.Module]:
-        """Draw deterministic modules in eval mode, which work in the data's own units.
+        """Draw `n_models` deterministic modules in eval mode, which work in the data's own units.
 
-        With no seed, each call continues a sequence that the method's own seed fixes. Models of
+        With no `seed`, each call continues a sequence that the method's own seed fixes. Models of
         over 65,536 weights share those that do not vary, frozen; deep-copy one before changing it.
         """
         share = sum(weight.numel() for weight in self.model.parameters()) > _COPIED_WEIGHTS

@@ -63,10 +63,24 @@ class DeepEnsemble(Method):
     residuals understate it, so it is scaled to fit the unseen rows.
 
     Args:
+        model: A network that returns values or logits. Fitting trains copies of it.
+        task: "regression" or "classification". Left out, it is regression, and targets that look
+            like class labels are refused.
+        seed: Fixes the training and the draws.
         n_members: How many to train. `sample_models` cycles through them.
         prior_precision: Of the Gaussian prior on each weight.
         vectorize: Train the members together under `torch.vmap`, if the network allows it.
         n_jobs: joblib's workers, for members that train apart.
+
+    Examples:
+        >>> from torch import nn, rand
+        >>> from bsfnum.methods import DeepEnsemble
+        >>> x, network = rand(32, 2), nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 1))
+        >>> method = DeepEnsemble(network, "regression", seed=0, n_members=3)
+        >>> history = method.fit(x, x.sum(dim=1), epochs=3)
+        >>> mean, variance = method.predict(x[:5])
+        >>> mean.shape, variance.shape
+        (torch.Size([5, 1]), torch.Size([5, 1]))
     """
 
     _default_steps, _default_lr = 6000, 0.02

@@ -58,6 +58,10 @@ class LaplaceApproximation(Method):
     takes the network as already trained, in the data's own units.
 
     Args:
+        model: A network that returns values or logits. Fitting trains copies of it.
+        task: "regression" or "classification". Left out, it is regression, and targets that look
+            like class labels are refused.
+        seed: Fixes the training and the draws.
         subset_of_weights: "all" or "last_layer". By default, all of up to 3,000 parameters.
         hessian_structure: "full", "kron" or "diag". By default, full for up to 3,000, else "kron".
         prior_precision: By default it maximises the marginal likelihood. For a classifier it is
@@ -68,6 +72,16 @@ class LaplaceApproximation(Method):
 
     Attributes:
         prior_precision_: The value in use after fitting.
+
+    Examples:
+        >>> from torch import nn, rand
+        >>> from bsfnum.methods import LaplaceApproximation
+        >>> x, network = rand(32, 2), nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 1))
+        >>> method = LaplaceApproximation(network, "regression", seed=0)
+        >>> history = method.fit(x, x.sum(dim=1), epochs=3)
+        >>> mean, variance = method.predict(x[:5])
+        >>> mean.shape, variance.shape
+        (torch.Size([5, 1]), torch.Size([5, 1]))
     """
 
     _least_epochs = 0

@@ -24,7 +24,21 @@ class MCDropout(Method):
     errors on validation rows or held-out ones. Each of `sample_models` keeps one set of masks.
 
     Args:
+        model: A network that returns values or logits. Fitting trains copies of it.
+        task: "regression" or "classification". Left out, it is regression, and targets that look
+            like class labels are refused.
+        seed: Fixes the training and the draws.
         prior_precision: Of the Gaussian prior on each weight.
+
+    Examples:
+        >>> from torch import nn, rand
+        >>> from bsfnum.methods import MCDropout
+        >>> x, network = rand(32, 2), nn.Sequential(nn.Linear(2, 8), nn.Dropout(), nn.Linear(8, 1))
+        >>> method = MCDropout(network, "regression", seed=0)
+        >>> history = method.fit(x, x.sum(dim=1), epochs=3)
+        >>> mean, variance = method.predict(x[:5])
+        >>> mean.shape, variance.shape
+        (torch.Size([5, 1]), torch.Size([5, 1]))
     """
 
     _least_epochs, _holds_out = 0, True

@@ -152,6 +152,21 @@ class ProbabilisticBackprop(Method):
 
     Each pass counts the rows again, so on few rows it grows too sure. With no validation rows, a
     rehearsal that leaves out a fifth of them finds a factor on the noise, and the number of passes.
+
+    Args:
+        model: The perceptron, which is left as it is.
+        task: Only "regression". Left out, targets that look like class labels are refused.
+        seed: Fixes the training and the draws.
+
+    Examples:
+        >>> from torch import nn, rand
+        >>> from bsfnum.methods import ProbabilisticBackprop
+        >>> x, network = rand(32, 2), nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 1))
+        >>> method = ProbabilisticBackprop(network, "regression", seed=0)
+        >>> history = method.fit(x, x.sum(dim=1), epochs=3)
+        >>> mean, variance = method.predict(x[:5])
+        >>> mean.shape, variance.shape
+        (torch.Size([5, 1]), torch.Size([5, 1]))
     """
 
     _restarts = _holds_out = True

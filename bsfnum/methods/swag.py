@@ -49,10 +49,24 @@ class SWAG(Method):
     errors on validation rows or held-out ones.
 
     Args:
+        model: A network that returns values or logits. Fitting trains copies of it.
+        task: "regression" or "classification". Left out, it is regression, and targets that look
+            like class labels are refused.
+        seed: Fixes the training and the draws.
         rank: Of the covariance's low-rank part. The fit holds that many copies of the weights.
         prior_precision: Of the Gaussian prior on each weight.
         n_members: For a network with BatchNorm, which needs the data to give a draw its statistics.
             That many are drawn in `fit`, and predictions and sampled models cycle through them.
+
+    Examples:
+        >>> from torch import nn, rand
+        >>> from bsfnum.methods import SWAG
+        >>> x, network = rand(32, 2), nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 1))
+        >>> method = SWAG(network, "regression", seed=0, rank=2)
+        >>> history = method.fit(x, x.sum(dim=1), epochs=3)
+        >>> mean, variance = method.predict(x[:5])
+        >>> mean.shape, variance.shape
+        (torch.Size([5, 1]), torch.Size([5, 1]))
     """
 
     _least_epochs, _holds_out = 0, True

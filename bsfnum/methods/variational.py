@@ -70,9 +70,25 @@ class VariationalInference(Method):
     A plain network is converted by `to_bayesian`; one with Bayesian layers keeps its own priors.
 
     Args:
+        model: A network that returns values or logits. Fitting trains copies of it.
+        task: "regression" or "classification". Left out, it is regression, and targets that look
+            like class labels are refused.
+        seed: Fixes the training and the draws.
         alpha: 1 maximises the ELBO. Other values maximise the Rényi bound: lower ones give a wider
             posterior, and 0 is the importance-weighted bound.
         train_samples: Weight draws in each step of the Rényi bound.
+        prior_sigma: The standard deviation of the zero-mean prior on each weight.
+        init_sigma: The standard deviation with which each weight starts.
+
+    Examples:
+        >>> from torch import nn, rand
+        >>> from bsfnum.methods import VariationalInference
+        >>> x, network = rand(32, 2), nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 1))
+        >>> method = VariationalInference(network, "regression", seed=0)
+        >>> history = method.fit(x, x.sum(dim=1), epochs=3)
+        >>> mean, variance = method.predict(x[:5])
+        >>> mean.shape, variance.shape
+        (torch.Size([5, 1]), torch.Size([5, 1]))
     """
 
     _settings = ("_log_noise",)
