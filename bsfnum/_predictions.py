@@ -1,12 +1,12 @@
 """Checks on predictions and targets. Nothing is guessed from values, and nothing broadcasts."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from bsfnum._inputs import as_floats, as_integers, first_row, require_finite
+from bsfnum.typing import ArrayLike
 
 IGNORED = -100  # the label of a padding token, as in torch's cross-entropy
 _SUM_TOLERANCE = 1e-2  # wide enough for probabilities that were computed in half precision
@@ -22,7 +22,7 @@ def matched(data: Tensor, like: Tensor, name: str, like_name: str) -> Tensor:
     return data.reshape(like.shape)
 
 
-def as_values(data: Any, name: str) -> Tensor:
+def as_values(data: ArrayLike, name: str) -> Tensor:
     """Give finite predictions or targets with at least one row."""
     values = as_floats(data, name)
     if values.ndim == 0 or not values.numel():
@@ -31,11 +31,13 @@ def as_values(data: Any, name: str) -> Tensor:
     return values
 
 
-def as_values_like(data: Any, like: Tensor, name: str, like_name: str) -> Tensor:
+def as_values_like(data: ArrayLike, like: Tensor, name: str, like_name: str) -> Tensor:
     return matched(as_values(data, name), like, name, like_name).to(like.device)
 
 
-def as_spreads(data: Any, like: Tensor, name: str, like_name: str, *, positive: bool) -> Tensor:
+def as_spreads(
+    data: ArrayLike, like: Tensor, name: str, like_name: str, *, positive: bool
+) -> Tensor:
     """Give variances or scales in the shape of `like`. One number serves every value."""
     values = as_floats(data, name)
     values = values.expand(like.shape) if values.ndim == 0 else values
@@ -55,7 +57,7 @@ def require_classes(scores: Tensor, name: str, *, members: bool = False) -> None
         )
 
 
-def as_probabilities(data: Any, name: str, *, members: bool = False) -> Tensor:
+def as_probabilities(data: ArrayLike, name: str, *, members: bool = False) -> Tensor:
     probabilities = as_floats(data, name)
     require_classes(probabilities, name, members=members)
     values = probabilities.detach()
@@ -88,17 +90,19 @@ def _require_within(labels: Tensor, classes: int, name: str, may_ignore: bool) -
         )
 
 
-def as_labels(data: Any, scores: Tensor, name: str) -> Tensor:
+def as_labels(data: ArrayLike, scores: Tensor, name: str) -> Tensor:
     """Give one int64 class for each row of (rows, classes) scores."""
     labels = as_dense_labels(data, scores.shape, name).to(scores.device)
     _require_within(labels, scores.shape[1], name, False)
     return labels
 
 
-def as_dense_labels(data: Any, shape: tuple[int, ...], name: str) -> Tensor:
+def as_dense_labels(data: ArrayLike, shape: tuple[int, ...], name: str) -> Tensor:
     """Give an int64 class, or `IGNORED`, for each row, pixel or token of logits of this shape."""
-    whole = isinstance(data, Tensor) and data.dtype == torch.int64
-    labels = data if whole else as_integers(as_floats(data, name).detach(), name)
+    if isinstance(data, Tensor) and data.dtype == torch.int64:
+        labels = data
+    else:
+        labels = as_integers(as_floats(data, name).detach(), name)
     if [n for n in labels.shape[1:] if n != 1] != [n for n in shape[1:-1] if n != 1] or (
         labels.shape[:1] != shape[:1]
     ):

@@ -14,7 +14,15 @@ from bsfnum._predictions import gaussian_nll, matched
 class GaussianLikelihood(nn.Module):
     """The negative log density of N(prediction, sigma**2) for each value, constant included.
 
-    `log_sigma` is learnt, so give this module's parameters to the optimiser too.
+    Call it on `(preds, target)` of one shape. `log_sigma` starts at `init_log_sigma` and is learnt,
+    so give this module's parameters to the optimiser too.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.losses import GaussianLikelihood
+        >>> likelihood = GaussianLikelihood(init_log_sigma=0.0)
+        >>> likelihood(torch.zeros(2), torch.tensor([0.0, 1.0])).detach()
+        tensor([0.9189, 1.4189])
     """
 
     def __init__(self, init_log_sigma: float = -2.0) -> None:
@@ -48,11 +56,21 @@ _ELEMENTWISE = (
 class VariationalLoss(nn.Module):
     """A batch's share of the negative evidence lower bound: summed NLL + KL / `num_batches`.
 
+    Call it on `(preds, target, kl_divergence)` for a scalar. `preds` is (rows, ...), or several
+    samples of that, whose losses are averaged; `kl_divergence` is `get_total_kl(model)`.
+
     Args:
         likelihood_model: Gives the negative log-likelihood of each row or value, such as
             `nn.CrossEntropyLoss` or `GaussianLikelihood`. A torch loss's reduction is ignored.
         num_batches: The number of batches in an epoch, so that an epoch counts the KL once.
         kl_weight: Multiplies the KL, for annealing.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.losses import VariationalLoss
+        >>> loss = VariationalLoss(torch.nn.MSELoss(), num_batches=10)
+        >>> loss(torch.zeros(4, 1), torch.ones(4, 1), kl_divergence=5.0)
+        tensor(4.5000)
     """
 
     def __init__(

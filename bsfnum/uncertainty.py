@@ -1,12 +1,13 @@
 """Split an ensemble's uncertainty into noise and ignorance (Depeweg et al. 2018)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from bsfnum._inputs import as_floats, require_finite
 from bsfnum._predictions import as_probabilities, as_spreads, entropy
+from bsfnum.typing import ArrayLike
 
 _BLOCK_VALUES = 1 << 18  # at a time, which is twice as fast as all at once
 
@@ -19,11 +20,17 @@ class Uncertainty(NamedTuple):
     epistemic: Tensor
 
 
-def decompose_classification_uncertainty(probs: Any) -> Uncertainty:
-    """Give (rows,) entropies in nats, from (members, rows, classes) probabilities.
+def decompose_classification_uncertainty(probs: ArrayLike) -> Uncertainty:
+    """Give (rows,) entropies in nats, from the (members, rows, classes) probabilities `probs`.
 
-    The total is the entropy of the mean, the aleatoric part the mean of the entropies, and the
-    epistemic part their difference: the mutual information between label and member.
+    The `total` is the entropy of the mean, the `aleatoric` part the mean of the entropies, and the
+    `epistemic` part their difference: the mutual information between label and member.
+
+    Examples:
+        >>> from bsfnum.uncertainty import decompose_classification_uncertainty
+        >>> parts = decompose_classification_uncertainty([[[1.0, 0.0]], [[0.0, 1.0]]])
+        >>> round(parts.total.item(), 3), round(parts.epistemic.item(), 3)
+        (0.693, 0.693)
     """
     probabilities = as_probabilities(probs, "probs", members=True)
     members, _, classes = probabilities.shape
@@ -37,12 +44,19 @@ def decompose_classification_uncertainty(probs: Any) -> Uncertainty:
     return Uncertainty(*(part.to(probabilities.dtype) for part in parts))
 
 
-def decompose_regression_uncertainty(means: Any, variances: Any) -> Uncertainty:
-    """Give (rows, outputs) variances, by the law of total variance.
+def decompose_regression_uncertainty(means: ArrayLike, variances: ArrayLike) -> Uncertainty:
+    """Give (rows, outputs) `total`, `aleatoric` and `epistemic` variances.
+
+    By the law of total variance, the parts are the mean noise and the variance of the means.
 
     Args:
         means: The members' predictions, (members, rows, outputs) or (members, rows).
         variances: Their noise variances, in the same shape or as one number.
+
+    Examples:
+        >>> from bsfnum.uncertainty import decompose_regression_uncertainty
+        >>> [part.item() for part in decompose_regression_uncertainty([[1.0], [3.0]], 0.25)]
+        [1.25, 0.25, 1.0]
     """
     values = as_floats(means, "means")
     if values.ndim < 2 or not values.numel():

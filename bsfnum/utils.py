@@ -43,10 +43,18 @@ class _Completion:
 
 
 def enable_dropout(model: nn.Module) -> None:
-    """Put every kind of dropout in train mode, in attention and RNNs too, and nothing else.
+    """Put all dropout in `model` in train mode, in attention and RNNs too, and nothing else.
 
     A module whose own `forward` calls a dropout function is found, and put in train mode, at the
     model's next call.
+
+    Examples:
+        >>> from torch import nn
+        >>> from bsfnum.utils import enable_dropout
+        >>> model = nn.Sequential(nn.BatchNorm1d(4), nn.Dropout(0.5)).eval()
+        >>> enable_dropout(model)
+        >>> [layer.training for layer in model]
+        [False, True]
     """
     require_type(model, nn.Module, "model")
     modules = list(model.modules())
@@ -73,7 +81,16 @@ def bayesian_weights(model: nn.Module) -> list[tuple[Gaussian, float]]:
 
 
 def get_total_kl(model: nn.Module) -> Tensor:
-    """Sum the KL divergence from the prior over all Bayesian weights that are not pruned."""
+    """Sum the KL divergence from the prior over the unpruned Bayesian weights of `model`.
+
+    The result is a scalar tensor with gradients. Tied weights count once.
+
+    Examples:
+        >>> from bsfnum.layers import BayesianLinear
+        >>> from bsfnum.utils import get_total_kl
+        >>> get_total_kl(BayesianLinear(4, 2)).shape
+        torch.Size([])
+    """
     return torch.stack([each.kl_divergence(prior) for each, prior in bayesian_weights(model)]).sum()
 
 
@@ -81,7 +98,16 @@ def get_total_kl(model: nn.Module) -> Tensor:
 def prune_model(model: nn.Module, threshold: float = 0.83) -> float:
     """Zero for good the Bayesian weights and biases whose |mean| / sigma is below `threshold`.
 
-    Returns the fraction of them that is now pruned, earlier pruning included.
+    `model` is changed in place. Returns the fraction that is now pruned, earlier pruning included.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.layers import BayesianLinear
+        >>> from bsfnum.utils import prune_model
+        >>> layer = BayesianLinear(4, 1, bias=False, init_sigma=0.1)
+        >>> layer.w_mu.data = torch.tensor([[1.0, 0.01, -0.5, 0.3]])
+        >>> prune_model(layer)
+        0.25
     """
     threshold = as_positive(threshold, "threshold", allow_zero=True)
     gaussians = [each for each, _ in bayesian_weights(model)]
@@ -100,6 +126,18 @@ def to_bayesian(
 
     In eval mode the copy predicts as the original does. Shared layers and tied weights stay so.
     Subclasses of those layers, and the projections inside torch's attention, stay as they are.
+
+    Args:
+        model: The network, whose weights become the means. It is left as it is.
+        prior_sigma: The standard deviation of the zero-mean prior on each weight.
+        init_sigma: The standard deviation with which each weight starts.
+
+    Examples:
+        >>> from torch import nn
+        >>> from bsfnum.utils import to_bayesian
+        >>> model = to_bayesian(nn.Sequential(nn.Linear(4, 8), nn.ReLU()))
+        >>> [type(layer).__name__ for layer in model]
+        ['BayesianLinear', 'ReLU']
     """
     require_type(model, nn.Module, "model")
     root = nn.ModuleList([copy.deepcopy(model)])

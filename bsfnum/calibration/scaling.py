@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.optimize
@@ -13,12 +13,13 @@ from torch import Tensor, nn
 from bsfnum._inputs import as_count, as_floats, to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum._predictions import as_labels, as_values, require_classes
+from bsfnum.typing import ArrayLike
 
 _LOG_RANGE = math.log(1e8)  # the temperature is sought between the inverse of this and this
 _PRIOR = 0.01  # on the summed NLL; keeps vector scaling finite for absent or separable classes
 
 
-def _validation_set(logits: Any, labels: Any) -> tuple[Floats, Ints]:
+def _validation_set(logits: ArrayLike, labels: ArrayLike) -> tuple[Floats, Ints]:
     scores = as_values(logits, "logits")
     require_classes(scores, "logits")
     return to_numpy(scores.double()), to_numpy(as_labels(labels, scores, "labels"))
@@ -51,7 +52,18 @@ def _require_fitted(module: nn.Module, value: Tensor) -> None:
 
 
 class TemperatureScaling(nn.Module):
-    """Divides logits by one `temperature`, which leaves the predicted classes as they are."""
+    """Divides logits by one `temperature`, which leaves the predicted classes as they are.
+
+    `fit(logits, labels)` takes (rows, classes) validation logits and (rows,) class numbers. Calling
+    the module then gives calibrated logits.
+
+    Examples:
+        >>> from bsfnum.calibration import TemperatureScaling
+        >>> logits, labels = [[5.0, 0.0]] * 4, [0, 0, 0, 1]  # very sure, but right 3 times in 4
+        >>> scaling = TemperatureScaling().fit(logits, labels)
+        >>> round(scaling(logits).softmax(dim=1)[0, 0].item(), 2)
+        0.75
+    """
 
     temperature: Tensor
 
@@ -59,19 +71,30 @@ class TemperatureScaling(nn.Module):
         super().__init__()
         self.register_buffer("temperature", torch.tensor(math.nan, dtype=torch.float64))
 
-    def fit(self, logits: Any, labels: Any) -> Self:
-        """Minimise the NLL of (rows, classes) validation logits."""
+    def fit(self, logits: ArrayLike, labels: ArrayLike) -> Self:
+        """Minimise the NLL of (rows,) `labels` under (rows, classes) `logits`, and give self."""
         self.temperature.fill_(_best_temperature(*_validation_set(logits, labels)))
         return self
 
-    def forward(self, logits: Any) -> Tensor:
+    def forward(self, logits: ArrayLike) -> Tensor:
         _require_fitted(self, self.temperature)
         scores = as_floats(logits, "logits")
         return scores / self.temperature.to(scores)
 
 
 class VectorScaling(nn.Module):
-    """Maps logits to `scale * logits + bias`, with one scale and one bias for each class."""
+    """Maps logits to `scale * logits + bias`, with a scale and a bias for each of `num_classes`.
+
+    `fit(logits, labels)` takes (rows, classes) validation logits and (rows,) class numbers. Calling
+    the module then gives calibrated logits.
+
+    Examples:
+        >>> from bsfnum.calibration import VectorScaling
+        >>> logits, labels = [[5.0, 0.0]] * 4, [0, 0, 0, 1]  # very sure, but right 3 times in 4
+        >>> scaling = VectorScaling(2).fit(logits, labels)
+        >>> round(scaling(logits).softmax(dim=1)[0, 0].item(), 2)
+        0.75
+    """
 
     scale: Tensor
     bias: Tensor
@@ -86,8 +109,11 @@ class VectorScaling(nn.Module):
         if shape[-1:] != self.scale.shape:
             raise ValueError(f"logits has shape {shape}, but num_classes is {len(self.scale)}")
 
-    def fit(self, logits: Any, labels: Any) -> Self:
-        """Minimise the validation NLL from the best temperature, with a faint pull back to it."""
+    def fit(self, logits: ArrayLike, labels: ArrayLike) -> Self:
+        """Minimise the NLL of (rows,) `labels` under (rows, classes) `logits`, and give self.
+
+        It starts from the best temperature, with a faint pull back to it.
+        """
         scores, classes = _validation_set(logits, labels)
         self._require_width(scores.shape)
         temperature = _best_temperature(scores, classes)
@@ -112,7 +138,7 @@ class VectorScaling(nn.Module):
         self.bias.copy_(torch.from_numpy(shifts - centre * slopes / unit))
         return self
 
-    def forward(self, logits: Any) -> Tensor:
+    def forward(self, logits: ArrayLike) -> Tensor:
         _require_fitted(self, self.scale)
         scores = as_floats(logits, "logits")
         self._require_width(tuple(scores.shape))

@@ -18,17 +18,33 @@ _COPY = "__copy_of_model__"  # marks a module in a state, which is stored as its
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device, torch.Size)
 
 
-def _outline(tensor: Any) -> Any:
+def _outline(tensor: object) -> object:
     return isinstance(tensor, Tensor) and (tensor.shape, tensor.dtype, tensor.device)
 
 
 class BaseBayesianEnsemble(abc.ABC):
-    """A way to turn one architecture into an ensemble.
+    """A way to turn one architecture into an ensemble. Every posterior method is one.
+
+    A subclass writes `fit`, `predict` and `sample_models`; and for `save` and `load`,
+    `_get_ensemble_state` and `_set_ensemble_state`.
+
+    Args:
+        model: The base network, which is kept as the attribute `model`.
+        **kwargs: Ignored, so that a subclass may pass its own on.
 
     Attributes:
-        model: The base network.
         is_fitted: Whether `fit` has finished.
         ensemble: The members, in whatever form the subclass keeps them.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.methods import LaplaceApproximation
+        >>> x, network = torch.linspace(0, 1, 20)[:, None], torch.nn.Linear(1, 1)
+        >>> method = LaplaceApproximation(network, "regression")
+        >>> history = method.fit(x, 2 * x, epochs=2)
+        >>> method.save("method.pt")
+        >>> len(LaplaceApproximation(network).load("method.pt").sample_models(3))
+        3
     """
 
     def __init__(self, model: nn.Module, **kwargs: Any) -> None:
@@ -44,15 +60,32 @@ class BaseBayesianEnsemble(abc.ABC):
         val_loader: DataLoader[Any] | None = None,
         **kwargs: Any,
     ) -> dict[str, list[float]]:
-        """Train, set `is_fitted`, and return the history."""
+        """Train, and set `is_fitted`. The built-in methods also take `fit(X, y)`.
+
+        Args:
+            train_loader: Batches that end in their targets.
+            val_loader: Batches to validate on.
+            **kwargs: The method's own options, such as `epochs`.
+
+        Returns:
+            The history: a list of values for each name, such as `train_loss`.
+        """
 
     @abc.abstractmethod
     def predict(self, X: Tensor, n_samples: int = 100) -> tuple[Tensor, Tensor]:
-        """Give predictions and their uncertainty. Raise RuntimeError before fitting."""
+        """Give predictions for the rows of `X`, and their uncertainty, from `n_samples` draws.
+
+        Raises:
+            RuntimeError: The method is not fitted.
+        """
 
     @abc.abstractmethod
     def sample_models(self, n_models: int = 10) -> list[nn.Module]:
-        """Draw models that are ready for inference. Raise RuntimeError before fitting."""
+        """Draw `n_models` models that are ready for inference.
+
+        Raises:
+            RuntimeError: The method is not fitted.
+        """
 
     @abc.abstractmethod
     def _get_ensemble_state(self) -> dict[str, Any]:
@@ -63,7 +96,7 @@ class BaseBayesianEnsemble(abc.ABC):
         """Take back what `_get_ensemble_state` gave. Floating tensors are on the model's device."""
 
     def save(self, path: PathLike) -> None:
-        """Write a checkpoint atomically. A state that could not be loaded is refused first."""
+        """Write a checkpoint to `path` atomically, or refuse a state that could not be loaded."""
         checkpoint = {
             "version": FORMAT_VERSION,
             "method": type(self).__name__,
@@ -75,7 +108,9 @@ class BaseBayesianEnsemble(abc.ABC):
         write_bytes(path, encode(checkpoint))
 
     def load(self, path: PathLike) -> Self:
-        """Read a checkpoint of this method and architecture, unpickling nothing, and give self.
+        """Read a checkpoint of this method and architecture from `path`, and give self.
+
+        Nothing is unpickled.
 
         Raises:
             FileNotFoundError: There is no such file.
@@ -104,7 +139,7 @@ class BaseBayesianEnsemble(abc.ABC):
 
     def _weights(self, module: nn.Module) -> dict[str, Any]:
         """Give a `state_dict` in which the model's tensors stand for their equals: saved once."""
-        own: dict[Any, list[Tensor]] = {}
+        own: dict[object, list[Tensor]] = {}
         for tensor in self.model.state_dict().values():
             own.setdefault(_outline(tensor), []).append(tensor)
         weights = module.state_dict()
@@ -114,7 +149,7 @@ class BaseBayesianEnsemble(abc.ABC):
                 weights[name] = next(equals, tensor)
         return weights
 
-    def _pack(self, value: Any, where: str) -> Any:
+    def _pack(self, value: Any, where: str) -> object:
         if isinstance(value, Tensor) or type(value) in _PLAIN:
             return value
         if isinstance(value, nn.Module) and architecture(value) == architecture(self.model):

@@ -44,6 +44,19 @@ class Ensemble(batch.Wrapper):
     Inputs are rows along the first axis: a tensor, array, list, DataFrame or `Points`; a tuple or
     dict of those, such as a tokenizer gives; or a DataLoader, whose batches may end in targets.
     They are moved to each member's device and dtype. Members return a tensor, or `.logits`.
+
+    Args:
+        models: One or more modules. Bézier models must be on compatible spaces.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum import Ensemble
+        >>> ensemble = Ensemble([torch.nn.Linear(4, 3) for _ in range(5)])
+        >>> x = torch.zeros(8, 4)
+        >>> ensemble.members(x).shape
+        torch.Size([5, 8, 3])
+        >>> ensemble(x).shape, ensemble.predict_proba(x).shape
+        (torch.Size([8, 3]), torch.Size([8, 3]))
     """
 
     def __init__(self, models: Iterable[nn.Module]) -> None:
@@ -63,17 +76,30 @@ class Ensemble(batch.Wrapper):
 
     @classmethod
     def from_models(cls, models: Iterable[nn.Module]) -> "Ensemble":
-        """Combine trained models, as a deep ensemble does."""
+        """Combine trained `models`, as a deep ensemble does. `Ensemble(models)` is the same."""
         return cls(models)
 
     @classmethod
     def from_stochastic(
         cls, model: nn.Module, num_samples: int = 30, mode: str = "auto", seed: int | None = None
     ) -> "Ensemble":
-        """Make members from one network's "dropout" masks, "bayesian" weights, or "both".
+        """Make members from one network's dropout masks or Bayesian weights.
 
-        "auto" uses whichever it has. A member is one draw, shared by all rows and kept until
-        `resample`. Later training of the network reaches the ensemble.
+        A member is one draw, shared by all rows and kept until `resample`. Later training of the
+        network reaches the ensemble.
+
+        Args:
+            model: A network with dropout or Bayesian layers.
+            num_samples: The number of members.
+            mode: What varies: "dropout", "bayesian" or "both". "auto" uses whichever it has.
+            seed: Fixes the draws.
+
+        Examples:
+            >>> from torch import nn
+            >>> from bsfnum import Ensemble
+            >>> network = nn.Sequential(nn.Linear(2, 16), nn.Dropout(0.2), nn.Linear(16, 1))
+            >>> Ensemble.from_stochastic(network, 20, seed=0).members([[0.0, 1.0]]).shape
+            torch.Size([20, 1, 1])
         """
         require_type(model, nn.Module, "model")
         ensemble = cls([model])
@@ -84,11 +110,11 @@ class Ensemble(batch.Wrapper):
     def from_posterior(
         cls, source: Posterior, n_members: int = 10, *, seed: int | None = None, **options: Any
     ) -> "Ensemble":
-        """Take members from `source.sample_models(n_members, **options)`.
+        """Take `n_members` members from a fitted `source`, by its `sample_models`.
 
-        The call sees global generators seeded from `seed`, which are restored afterwards, and is
-        given `seed` too if it takes one. The members of a built-in method share whatever does not
-        vary, and a backbone that they share runs once.
+        That call gets the `options`. It sees global generators seeded from `seed`, which are
+        restored afterwards, and is given `seed` too if it takes one. The members of a built-in
+        method share whatever does not vary, and a backbone that they share runs once.
         """
         if not callable(getattr(source, "sample_models", None)):
             raise TypeError(f"source must have sample_models, which {type(source).__name__} lacks")
@@ -107,7 +133,11 @@ class Ensemble(batch.Wrapper):
         return ensemble
 
     def resample(self, seed: int | None = None) -> "Ensemble":
-        """Draw new members in place. With no seed they follow from the present ones."""
+        """Draw new members in place, and give self. With no `seed` they follow from the last ones.
+
+        Raises:
+            RuntimeError: The ensemble is not from `from_stochastic` or `from_posterior`.
+        """
         if self.draws is not None:
             self.draws.resample(seed)
         elif self._source is not None:
@@ -206,7 +236,7 @@ class Ensemble(batch.Wrapper):
         """Give the (members, rows, ...) outputs of one batch, which begins at row `start`."""
         if (outputs := self._as_perceptrons(x)) is None:
             if self.is_bezier:
-                return evaluate(self.space, self.coefficients, x)
+                return evaluate(self.space, self.coefficients, x)  # type: ignore[arg-type]
             with evaluating(self):
                 outputs = self._predict(x)
         # A network may fill in missing values itself, so they are refused only if they come out.
@@ -230,7 +260,9 @@ class Ensemble(batch.Wrapper):
             self.class_axes = axes or [-1]
         return self.class_axes[0]
 
-    def _over_batches(self, x: Any, finish: Callable[[Tensor, Any], Tensor], axis: int) -> Tensor:
+    def _over_batches(
+        self, x: InputsLike, finish: Callable[[Tensor, InputsLike], Tensor], axis: int
+    ) -> Tensor:
         if not isinstance(x, DataLoader):
             return finish(self._outputs(x), x)
         results, start = [], 0
@@ -243,7 +275,7 @@ class Ensemble(batch.Wrapper):
         return batch.joined(results, axis)
 
     def predict_members(self, x: InputsLike) -> Tensor:
-        """Give every member's raw outputs, (members, rows, outputs)."""
+        """Give every member's raw outputs for the inputs `x`, as (members, rows, outputs)."""
         return self._over_batches(x, lambda outputs, _: outputs, axis=1)
 
     members = predict_members
@@ -251,11 +283,11 @@ class Ensemble(batch.Wrapper):
     def run(self, x: InputsLike) -> Tensor:
         """Give the mean of the raw outputs, (rows, outputs). Calling the ensemble does this."""
         if self.is_bezier and not isinstance(x, DataLoader):
-            return evaluate(self.space, self.coefficients.mean(dim=0), x)
+            return evaluate(self.space, self.coefficients.mean(dim=0), x)  # type: ignore[arg-type]
         return self._over_batches(x, lambda outputs, _: outputs.mean(dim=0), axis=0)
 
     def predict_proba(self, x: InputsLike) -> Tensor:
-        """Give the mean of the members' softmaxes, in the shape of their logits.
+        """Give the mean of the members' softmaxes for the inputs `x`, in the shape of their logits.
 
         One logit gives two columns. Logits for each pixel or token keep their axis of classes.
         """
@@ -271,7 +303,7 @@ def _all_finite(outputs: Tensor) -> bool:
     return math.isfinite((outputs.detach() if outputs.requires_grad else outputs).sum().item())
 
 
-def _checked(members: list[Any]) -> list[nn.Module]:
+def _checked(members: list[nn.Module]) -> list[nn.Module]:
     if not members:
         raise ValueError("models is empty; an ensemble needs at least one member")
     first = next((model for model in members if isinstance(model, BezierModel)), None)

@@ -57,12 +57,42 @@ class _BayesianConv(BaseBayesianLayer):
 
 
 class BayesianConv1d(_BayesianConv):
-    """`torch.nn.Conv1d` with Gaussian weights. See `BayesianLinear` for the two sigmas."""
+    """`torch.nn.Conv1d` with Gaussian weights. It samples in train mode, and else uses the means.
+
+    It maps (rows, `in_channels`, length) to `out_channels` channels. `kernel_size`,
+    `stride`, `padding`, `dilation`, `groups`, `bias`, `padding_mode`, `device` and `dtype` are
+    torch's.
+
+    Args:
+        prior_sigma: The standard deviation of the zero-mean prior on each weight.
+        init_sigma: The standard deviation with which each weight starts.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.layers import BayesianConv1d
+        >>> BayesianConv1d(3, 6, kernel_size=3)(torch.ones(2, 3, 10)).shape
+        torch.Size([2, 6, 8])
+    """
 
     _plain = nn.Conv1d
 
 
 class BayesianConv2d(_BayesianConv):
-    """`torch.nn.Conv2d` with Gaussian weights. See `BayesianLinear` for the two sigmas."""
+    """`torch.nn.Conv2d` with Gaussian weights. It samples in train mode, and else uses the means.
+
+    It maps (rows, `in_channels`, height, width) to `out_channels` channels. `kernel_size`,
+    `stride`, `padding`, `dilation`, `groups`, `bias`, `padding_mode`, `device` and `dtype` are
+    torch's.
+
+    Args:
+        prior_sigma: The standard deviation of the zero-mean prior on each weight.
+        init_sigma: The standard deviation with which each weight starts.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.layers import BayesianConv2d
+        >>> BayesianConv2d(3, 6, kernel_size=3)(torch.ones(2, 3, 10, 10)).shape
+        torch.Size([2, 6, 8, 8])
+    """
 
     _plain = nn.Conv2d

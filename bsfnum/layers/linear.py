@@ -13,11 +13,20 @@ def linear_in_place(input: Tensor, weight: Tensor, bias: Tensor | None = None) -
 
 
 class BayesianLinear(BaseBayesianLayer):
-    """`torch.nn.Linear` with Gaussian weights.
+    """`torch.nn.Linear` with Gaussian weights. It samples in train mode, and else uses the means.
+
+    It maps (..., `in_features`) to (..., `out_features`). `bias`, `device` and `dtype` are torch's.
 
     Args:
         prior_sigma: The standard deviation of the zero-mean prior on each weight.
         init_sigma: The standard deviation with which each weight starts.
+
+    Examples:
+        >>> import torch
+        >>> from bsfnum.layers import BayesianLinear
+        >>> layer = BayesianLinear(4, 2, prior_sigma=0.5)
+        >>> layer(torch.ones(8, 4)).shape, layer.kl_divergence().shape
+        (torch.Size([8, 2]), torch.Size([]))
     """
 
     def __init__(
