@@ -64,15 +64,24 @@ def test_the_model_is_fit_smooth_s_of_the_measurements_alone():
     assert campaign.history[-1].errors[0] ** 2 == pytest.approx(expected.metrics["loo_mse"])
 
 
-def test_a_campaign_homes_in_on_a_peak():
-    def peak(points):
-        return 1 / (1 + ((points.parameters[:, 1:] - 0.62) / 0.03) ** 2)
+@pytest.mark.filterwarnings("ignore::bsfnum.SurpriseWarning")  # at a lone point on the step
+def test_a_campaign_homes_in_on_a_steep_step():
+    def step(points):
+        return torch.tanh((points.parameters[:, 1:] - 0.27) / 0.02)
+
+    def error(campaign):
+        return (campaign.predict(test) - step(test)).square().mean().sqrt().item()
 
     line = BezierSpace.simplex(1, 1)
     campaign, test = Campaign(line, seed=0), grid(line, 500)
-    campaign.run(peak, budget=40, batch_size=5, progress=False)
-    assert (campaign.predict(test) - peak(test)).square().mean() < 2e-5
-    assert ((campaign.samples.points.parameters[:, 1] - 0.62).abs() < 0.1).sum() > 9  # 8 if even
+    campaign.run(step, budget=40, batch_size=5, progress=False)
+    by_chance = [Campaign(line) for _ in range(5)]
+    for seed, each in enumerate(by_chance):
+        each.tell(points := sample(line, 40, seed=seed), step(points))
+    # The model is the same, so the margin is owed to the choice of points alone.
+    assert error(campaign) < np.median([error(each) for each in by_chance]) / 10
+    near = (campaign.samples.points.parameters[:, 1] - 0.27).abs() < 0.1
+    assert near.sum() > 40 * 0.2  # the share that an even spread would put there
 
 
 @pytest.mark.parametrize(
