@@ -7,16 +7,18 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
 
 Floats = NDArray[np.float64]
 Column = NDArray[Any]  # numbers with NaN for a blank, or objects with None
 Cell = str | float | bool | None
-Frame = Any  # a pandas DataFrame
-TableLike = Any  # a DataFrame, or a mapping from names to columns or to single cells
+TableLike: TypeAlias = "DataFrame | Mapping[str, Any]"  # by name: columns, or single cells
 
 ID = "point_id"
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -26,7 +28,7 @@ _FORMULA = re.compile(r"'*\s*[=+@-]|'*[\t\r]")
 _DIGITS = 1e-9  # a spreadsheet that saves a CSV file keeps about ten digits
 
 
-def clean(text: Any) -> str:
+def clean(text: object) -> str:
     """Give text with its accents composed, and no spaces at the ends or doubled."""
     text = unicodedata.normalize("NFC", str(text)).replace("\ufeff", "")
     return unescaped(" ".join(text.split()))
@@ -41,7 +43,7 @@ def unescaped(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def fold(name: Any) -> str:
+def fold(name: object) -> str:
     """Give the form in which names are compared, which ignores case too."""
     return clean(name).casefold()
 
@@ -73,7 +75,7 @@ def free_name(name: str, taken: Iterable[str], prefix: str) -> str:
     return name
 
 
-def as_number(cell: Any) -> float | None:
+def as_number(cell: object) -> float | None:
     """Give a cell's number, if it is one or spells one plainly."""
     if isinstance(cell, str):
         text = cell.strip().replace("\N{MINUS SIGN}", "-")
@@ -81,7 +83,7 @@ def as_number(cell: Any) -> float | None:
     return float(cell) if isinstance(cell, numbers.Number | np.bool_) else None  # type: ignore[arg-type]
 
 
-def agree(a: Any, b: Any) -> NDArray[np.bool_]:
+def agree(a: ArrayLike, b: ArrayLike) -> NDArray[np.bool_]:
     """Tell which numbers are the same to nine digits, or one is the other as a float32."""
     a, b = np.asarray(a, np.float64), np.asarray(b, np.float64)
     with np.errstate(over="ignore"):
@@ -89,7 +91,7 @@ def agree(a: Any, b: Any) -> NDArray[np.bool_]:
         return np.asarray(near | (a.astype(np.float32) == b) | (b.astype(np.float32) == a))
 
 
-def shown(cell: Any) -> str:
+def shown(cell: object) -> str:
     return (
         f"{cell:.12g}"
         if isinstance(cell, float)
@@ -99,17 +101,17 @@ def shown(cell: Any) -> str:
     )
 
 
-def as_html(heading: str, frame: Frame) -> str:
+def as_html(heading: str, frame: "DataFrame") -> str:
     """Give a table for a notebook, in which neither markup nor dollars take effect."""
     table = frame.astype(object).where(frame.notna(), "").to_html(index=False, max_rows=60)
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(heading)}</p>{table}</div>'
 
 
-def is_table(data: Any) -> bool:
+def is_table(data: object) -> TypeGuard[TableLike]:
     return isinstance(data, Mapping) or hasattr(data, "columns")
 
 
-def _as_column(series: Any) -> Column:
+def _as_column(series: "Series") -> Column:
     if series.dtype.kind in "iuf" and not series.hasnans:
         return np.asarray(series.to_numpy(getattr(series.dtype, "numpy_dtype", None)))
     if series.dtype.kind in "iuf":
@@ -131,11 +133,11 @@ class Table:
 
     names: tuple[str, ...]
     columns: tuple[Column, ...]
-    rows: Sequence[Any]
+    rows: Sequence[object]
     title: str
 
     @classmethod
-    def of(cls, table: TableLike, title: str) -> "Table":
+    def of(cls, table: "TableLike | Table", title: str) -> "Table":
         """Read a DataFrame or a mapping. An index that has a name is one more column."""
         import pandas
 

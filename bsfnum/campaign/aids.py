@@ -8,6 +8,7 @@ import numpy as np
 
 from bsfnum._tables import Table, agree, free_name
 from bsfnum.campaign.record import Record
+from bsfnum.design.amounts import normalised
 
 _WEIGHED = 2e-4  # of a batch: twice as much as showing its weights to five digits can lose
 
@@ -48,7 +49,7 @@ def as_weighed(record: Record, table: Table, ids: Sequence[int | None]) -> Table
         typed = np.column_stack([table.numbers(name) for name in mixture.names])
         own = [record.design.names.index(name) for name in mixture.names]
         for row in np.flatnonzero(np.nansum(grams, axis=1) > 0).tolist():
-            shares, id = np.nan_to_num(grams[row]) / np.nansum(grams[row]), ids[row]
+            shares, id = normalised(np.nan_to_num(grams[row])), ids[row]
             planned = typed[row] if id is None else np.array(record.runs[id].planned)[own]
             shares = np.where(np.isnan(grams[row]) & (planned > 0), np.nan, shares)
             if np.isnan(shares).any():
@@ -59,8 +60,7 @@ def as_weighed(record: Record, table: Table, ids: Sequence[int | None]) -> Table
             if not np.isnan(typed[row]).all() and (
                 id is None
                 or not (
-                    agree(planned, typed[row]).all()
-                    or _matches(planned / planned.sum(), typed[row])
+                    agree(planned, typed[row]).all() or _matches(normalised(planned), typed[row])
                 )
             ):
                 raise ValueError(
@@ -76,4 +76,4 @@ def as_weighed(record: Record, table: Table, ids: Sequence[int | None]) -> Table
 
 def _matches(shares: np.ndarray, amounts: np.ndarray) -> bool:
     amounts = np.nan_to_num(amounts)
-    return bool(amounts.any() and np.abs(shares - amounts / amounts.sum()).max() <= _WEIGHED)
+    return bool(amounts.any() and np.abs(shares - normalised(amounts)).max() <= _WEIGHED)

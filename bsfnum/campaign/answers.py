@@ -2,13 +2,12 @@
 
 import warnings
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 import pandas
 
 from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID, Frame, free_name
+from bsfnum._tables import ID, Column, free_name
 from bsfnum.campaign.acquisition.boxes import proper_front
 from bsfnum.campaign.acquisition.outlook import Outlook
 from bsfnum.campaign.acquisition.recommendation import Recommendation
@@ -48,7 +47,7 @@ def recommended(
     record: Record,
     surrogate: Surrogate,
     n: int,
-    where: Mapping[str, Any] | None = None,
+    where: Mapping[str, str | float] | None = None,
     made: bool = False,
 ) -> Floats:
     outlook, design = _outlook(record, surrogate), record.design
@@ -68,15 +67,19 @@ def recommended(
 
 
 def best(
-    record: Record, surrogate: Surrogate, n: int, where: Mapping[str, Any] | None, made: bool
-) -> Frame:
+    record: Record,
+    surrogate: Surrogate,
+    n: int,
+    where: Mapping[str, str | float] | None,
+    made: bool,
+) -> pandas.DataFrame:
     frame = described(record, surrogate, recommended(record, surrogate, n, where, made))
     if doubt := doubts(record, frame):
         warnings.warn(doubt, SurpriseWarning, stacklevel=3)
     return frame
 
 
-def doubts(record: Record, recipes: Frame) -> str:
+def doubts(record: Record, recipes: pandas.DataFrame) -> str:
     """Say what is wrong with the first of some recipes, if anything is."""
     if not len(recipes):
         return "no recipe is left that has not failed"
@@ -93,7 +96,7 @@ def doubts(record: Record, recipes: Frame) -> str:
     return "runs like this one tend to fail" * bool(row.get(own_column(record, "success"), 1) < 0.5)
 
 
-def front(record: Record, surrogate: Surrogate) -> Frame:
+def front(record: Record, surrogate: Surrogate) -> pandas.DataFrame:
     view = _outlook(record, surrogate).view(runs := _made(record))
     runs, points = runs[view.likely], view.points[view.likely]
     return described(record, surrogate, runs[proper_front(points)] if view.objectives else runs)
@@ -108,10 +111,10 @@ def suspects(
     return sorted({int(id) for data, fit in fits for id in data.ids[fit.outliers]})
 
 
-def described(record: Record, surrogate: Surrogate, settings: Floats) -> Frame:
+def described(record: Record, surrogate: Surrogate, settings: Floats) -> pandas.DataFrame:
     """Give a row for each recipe: what is expected of it, and whether it has been made."""
     design, aims, outlook = record.design, record.aims, surrogate.outlook(record)
-    columns, sites, own = design.cells(settings), design.features(settings), dict[str, Any]()
+    columns, sites, own = design.cells(settings), design.features(settings), dict[str, Column]()
     for name, fit in zip(record.columns, surrogate.fits(record), strict=False):
         if fit is not None:
             columns[name] = fit.predict(sites)

@@ -1,7 +1,6 @@
 """Choose the next runs: to learn the whole response or, if there are goals, to reach them."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from bsfnum.gp import node_count, plan_batch, shortlist_size
 
 
 def next_runs(
-    record: Record, surrogate: Surrogate, n: int, where: Mapping[str, Any] | None = None
+    record: Record, surrogate: Surrogate, n: int, where: Mapping[str, str | float] | None = None
 ) -> list[Run]:
     """Give n new runs, or as many as the design has left."""
     require_room(len(record.runs) + n)

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
 from bsfnum._inputs import to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._tables import ID, Column, Frame
+from bsfnum._tables import ID, Column
 from bsfnum.campaign.events import Run
 from bsfnum.campaign.record import Record
 from bsfnum.design import Design
 from bsfnum.points import Selection, as_selector
+from bsfnum.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -24,7 +28,7 @@ class Batch(Selection):
     as the number of its option.
 
     Attributes:
-        ids: Each run's `point_id`.
+        ids: (rows,) int64, each run's `point_id`.
     """
 
     ids: Ints
@@ -54,13 +58,13 @@ class Batch(Selection):
     def _columns(self) -> dict[str, Column]:
         return {ID: self.ids.copy()} | self.design.cells(self.settings)
 
-    def to_frame(self) -> Frame:
+    def to_frame(self) -> "DataFrame":
         """Give a DataFrame of `point_id` and the settings, in your own units."""
         import pandas
 
         return pandas.DataFrame(self._columns()).astype({ID: "Int64"})
 
-    def take(self, indices: Any) -> "Batch":
+    def take(self, indices: ArrayLike | slice) -> "Batch":
         rows = to_numpy(as_selector(indices, len(self), torch.device("cpu")))
         return Batch(super().take(rows), self.ids[rows], self.design, self.settings[rows])
 

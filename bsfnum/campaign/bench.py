@@ -3,25 +3,29 @@
 import math
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from bsfnum._inputs import as_positive
 from bsfnum._storage import PathLike, creating
-from bsfnum._tables import ID, Frame, Table, free_name
+from bsfnum._tables import ID, Table, free_name
 from bsfnum.campaign.aids import Aids
 from bsfnum.campaign.events import Ask, Run, Undo
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.state import State
 from bsfnum.campaign.surrogate import Surrogate, is_informed
-from bsfnum.design import Choice, Mixture
+from bsfnum.design import Mixture
 from bsfnum.gp import MAX_POINTS
 from bsfnum.spreadsheets import Percent, Style, read_table, write_table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def bench_sheet(
     record: Record, surrogate: Surrogate, runs: Sequence[Run], grams: float | None
-) -> tuple[Frame, dict[str, Style]]:
+) -> tuple["DataFrame", dict[str, Style]]:
     import pandas
 
     design, aids, settings = record.design, Aids.of(record), record.settings(runs)
@@ -70,7 +74,7 @@ def issue(state: State, runs: Sequence[Run], path: PathLike, grams: float | None
         raise
 
 
-def is_path(value: object) -> bool:
+def is_path(value: object) -> TypeGuard[PathLike]:
     return isinstance(value, str | os.PathLike)
 
 
@@ -84,7 +88,7 @@ def read_sheet(
 ) -> Table:
     """Read a file's table. A percentage means something only for a part."""
     design, outputs = record.design, outputs or record.outputs or ()
-    choices = [factor.name for factor in design.factors if isinstance(factor, Choice)]
+    choices = list(design.categorical)
     known = [ID, *design.names, *(outputs or record.columns), *Aids.of(record).weights.values()]
     numeric = set(known).difference(choices) if outputs else None
     table = read_table(path, known, numeric, most, texts=choices, sheet=sheet, decimal=decimal)

@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, require_type
 from bsfnum._storage import PathLike
+from bsfnum._tables import Cell
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.campaign import (
     asking,
@@ -39,6 +39,7 @@ from bsfnum.campaign.sheets import output_names
 from bsfnum.campaign.state import State
 from bsfnum.campaign.surrogate import Surrogate
 from bsfnum.design.design import Design, DomainLike
+from bsfnum.typing import ArrayLike
 
 
 class Campaign(Insight):
@@ -59,6 +60,18 @@ class Campaign(Insight):
             none, the campaign learns the whole response.
         computed: Outputs that are known and never measured, such as {"cost": {"resin": 0.04}}. A
             choice's term maps each option to its value.
+
+    Examples:
+        >>> from bsfnum import Campaign, Maximize, Range
+        >>> temp = Range("temp", 120, 180, step=10)
+        >>> campaign = Campaign(temp, seed=0, goals={"gloss": Maximize()})
+        >>> batch = campaign.ask(7)
+        >>> campaign.tell(batch, 90 - (batch["temp"] - 150) ** 2 / 50)
+        7 new
+        >>> campaign.best()["temp"].tolist()
+        [150.0]
+        >>> campaign.predict([[140], [160]]).shape
+        torch.Size([2, 1])
     """
 
     def __init__(
@@ -70,7 +83,7 @@ class Campaign(Insight):
         outputs: str | Sequence[str] | None = None,
         space: BezierSpace | None = None,
         goals: Mapping[str, Goal] | None = None,
-        computed: Mapping[str, Mapping[str, Any]] | None = None,
+        computed: Mapping[str, Mapping[str, object]] | None = None,
     ) -> None:
         design = Design.of(domain, space)
         names = None if outputs is None else output_names(design, outputs)
@@ -88,7 +101,7 @@ class Campaign(Insight):
 
     @classmethod
     def load(cls, path: PathLike) -> "Campaign":
-        """Continue a stored campaign, writing to the same file."""
+        """Continue the campaign stored at `path`, writing to the same file."""
         record, journal, errors = migration.load(path)
         return cls._holding(State(record, journal, Surrogate(errors), set(errors)))
 
@@ -103,8 +116,15 @@ class Campaign(Insight):
     ) -> tuple["Campaign", Receipt]:
         """Make coat.campaign from coat.toml or, if it exists, update its design and goals.
 
-        `history` is a sheet of earlier results, read as `tell` reads it. If it is refused, nothing
-        is written.
+        Args:
+            plan: The TOML file. The campaign's has the same name, ending in .campaign.
+            history: A sheet of earlier results, read as `tell` reads it. If it is refused, nothing
+                is written.
+            sheet: Its worksheet, if several hold a table.
+            decimal: Its decimal mark, if its numbers do not show it.
+
+        Returns:
+            The campaign, and a receipt of what changed in it.
         """
         read, path = read_plan(plan), Path(plan).with_suffix(".campaign")
 
@@ -160,20 +180,22 @@ class Campaign(Insight):
     def ask(
         self,
         n: int = 1,
-        where: Mapping[str, Any] | None = None,
+        where: Mapping[str, str | float] | None = None,
         *,
         path: PathLike | None = None,
         grams: float | None = None,
     ) -> Batch:
-        """Choose n new runs, which become pending.
-
-        `.indices` are rows of the catalogue, or on other domains the runs' IDs.
+        """Choose new runs, which become pending.
 
         Args:
+            n: How many. More than the domain has left is refused.
             where: Holds factors or parts fixed for this batch, as {"catalyst": "tin"} does.
             path: A new xlsx, csv or tsv file for the bench sheet. If it cannot be written, nothing
                 is left pending.
             grams: The weight of each run's mixture, to give the weights of its parts on that sheet.
+
+        Returns:
+            The runs. `.indices` are rows of the catalogue, or on other domains the runs' IDs.
         """
         grams = bench.as_grams(self._record, grams)
         with self._state.lock:
@@ -191,8 +213,8 @@ class Campaign(Insight):
 
     def tell(
         self,
-        points: PointsLike,
-        values: ValuesLike = None,
+        points: "PointsLike | PathLike",
+        values: "ValuesLike | Sequence[str] | None" = None,
         *,
         changed: Changed = None,
         dry_run: bool = False,
@@ -213,6 +235,9 @@ class Campaign(Insight):
             dry_run: Give the receipt, and record nothing.
             sheet: The file's worksheet, if several hold a table.
             decimal: The file's decimal mark, if its numbers do not show it.
+
+        Returns:
+            What was added, skipped, changed or ignored, and what was surprising.
         """
         target = copy.copy(self) if dry_run else self
         with self._state.lock:
@@ -223,19 +248,35 @@ class Campaign(Insight):
             return target._enter(events.Tell, *telling.told(self._record, points, values, changed))
 
     def fail(self, points: PointsLike, reason: str = "", *, changed: Changed = None) -> Receipt:
-        """Record runs that gave no result, by their points or IDs. Later asks keep away."""
+        """Record runs that gave no result, by their points or IDs. Later asks keep away.
+
+        Args:
+            points: Their settings, in any form, or one `point_id` or a list of them.
+            reason: Why, for the record.
+            changed: What a row that differs from the record is, as for `tell`.
+        """
         require_type(reason, str, "reason")
         with self._state.lock:
             rows = inputs.failures(self._record, points, reason)
             return self._enter(events.Fail, Ledger(self._record, changed).enter(rows))
 
-    def correct(self, point_id: int, cells: Mapping[str, Any]) -> Receipt:
-        """Replace some of a run's results, settings, notes or its status. None clears a cell."""
+    def correct(self, point_id: int, cells: Mapping[str, Cell]) -> Receipt:
+        """Replace some of a run's results, settings, notes or its status.
+
+        Args:
+            point_id: The run.
+            cells: The new values by column, as in {"gloss": 88.4}. None clears a cell.
+        """
         with self._state.lock:
             return self._enter(events.Correct, telling.corrected(self._record, point_id, cells))
 
     def exclude(self, point_id: int, reason: str = "") -> Receipt:
-        """Keep a run in the record but out of the model. Its settings may be asked for again."""
+        """Keep a run in the record but out of the model. Its settings may be asked for again.
+
+        Args:
+            point_id: The run.
+            reason: Why, for the record.
+        """
         require_type(reason, str, "reason")
         cells = self._record.own_columns()
         with self._state.lock:
@@ -254,15 +295,18 @@ class Campaign(Insight):
         return Receipt(tuple(Line("changed", id, text) for id in ids))
 
     def set_design(self, design: DomainLike) -> Receipt:
-        """Change bounds, steps, options, limits or the catalogue. Every run is kept, and used."""
+        """Change bounds, steps, options, limits or the catalogue. Every run is kept, and used.
+
+        `design` must have the same factors, in the same order.
+        """
         return changes.revise(self._state, Design.of(design), None, None)
 
     def set_goals(
         self,
         goals: Mapping[str, Goal] | None,
-        computed: Mapping[str, Mapping[str, Any]] | None = None,
+        computed: Mapping[str, Mapping[str, object]] | None = None,
     ) -> Receipt:
-        """Replace the goals and, if they are given, the formulas. With no goals, it learns."""
+        """Replace the `goals` and, if given, the `computed` formulas. With no goals, it learns."""
         return changes.revise(self._state, None, {} if goals is None else goals, computed)
 
     def run(
@@ -271,7 +315,7 @@ class Campaign(Insight):
         budget: int,
         batch_size: int | None = None,
         *,
-        target_error: Any = None,
+        target_error: ArrayLike | None = None,
         patience: int | None = None,
         min_gain: float | None = None,
         executor: Executor | None = None,

@@ -1,12 +1,11 @@
 """Change a campaign's design or goals, and say what differs."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 from bsfnum._tables import fold
 from bsfnum.campaign import surprises, words
 from bsfnum.campaign.events import Revise
-from bsfnum.campaign.goals import Aims
+from bsfnum.campaign.goals import Aims, Goal
 from bsfnum.campaign.receipt import Line, Receipt
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.sheets import output_names
@@ -17,8 +16,8 @@ from bsfnum.design import Design
 def revise(
     state: State,
     design: Design | None,
-    goals: Mapping[str, Any] | None,
-    computed: Mapping[str, Any] | None,
+    goals: Mapping[str, Goal] | None,
+    computed: Mapping[str, object] | None,
 ) -> Receipt:
     """Replace those of the three that are given, in one event."""
     with state.lock:
@@ -65,7 +64,7 @@ def _differences(before: Record, after: Record) -> Iterator[str]:
             yield f"the formula of {name} is {'new' if name in formulas[1] else 'gone'}"
 
 
-def require_outputs(record: Record, outputs: Any) -> None:
+def require_outputs(record: Record, outputs: Sequence[str] | None) -> None:
     if outputs is not None and set(map(fold, output_names(record.design, outputs))) != set(
         map(fold, record.columns)
     ):

@@ -3,22 +3,19 @@
 import numpy as np
 import pandas
 
-from bsfnum._tables import Frame
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.surrogate import NO_MODEL, Surrogate
-from bsfnum.design import Choice
 
 _DRAWS = 512
 
 
-def effects(record: Record, surrogate: Surrogate) -> Frame:
+def effects(record: Record, surrogate: Surrogate) -> pandas.DataFrame:
     design, random = record.design, np.random.default_rng(0)
     fits = {n: f for n, f in zip(record.columns, surrogate.fits(record), strict=False) if f}
     if not fits:
         raise RuntimeError(NO_MODEL)
     draws = design.draw(_DRAWS, random)[0]
     draws = np.resize(draws, (_DRAWS, draws.shape[1]))
-    choices = {each.name for each in design.factors if isinstance(each, Choice)}
     rows = []
     for output, fit in fits.items():
         base = fit.predict(design.features(draws))
@@ -26,7 +23,7 @@ def effects(record: Record, surrogate: Surrogate) -> Frame:
             values = np.roll(draws[:, column], _DRAWS // 2 + 1)
             changes = fit.predict(design.features(design.with_column(draws, column, values))) - base
             # Each draw goes from its own value to another's, which ranks the values by their gains.
-            if name in choices:
+            if name in design.categorical:
                 levels, codes = np.unique(np.append(values, draws[:, column]), return_inverse=True)
                 steps = np.eye(len(levels))[codes[:_DRAWS]] - np.eye(len(levels))[codes[_DRAWS:]]
                 means = np.linalg.lstsq(steps, changes)[0]

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import Table
-from bsfnum.design import Choice, Design
+from bsfnum.design import Design
 from bsfnum.design.factor import as_real
+
+Term = float | list[float | None]
 
 
 @dataclass(frozen=True)
@@ -20,19 +21,18 @@ class Formula:
         terms: A part's or a range's coefficient, or a choice's value for each option by number.
     """
 
-    terms: dict[str, float | list[float | None]]
+    terms: dict[str, Term]
 
     @classmethod
-    def of(cls, name: str, given: Any, design: Design) -> "Formula":
+    def of(cls, name: str, given: object, design: Design) -> "Formula":
         """Read {column: coefficient, choice: {option: value}}."""
         terms = given.terms if isinstance(given, Formula) else _terms(name, given, design)
-        for factor in design.factors:
-            if isinstance(factor, Choice) and isinstance(values := terms.get(factor.name), list):
-                priced = {o for o, v in zip(factor.known, values, strict=False) if v is not None}
-                if missing := [option for option in factor.options if option not in priced]:
+        for column, factor in design.categorical.items():
+            if isinstance(values := terms.get(column), list):
+                priced = [code for code, value in enumerate(values) if value is not None]
+                if missing := factor.offered_options(without=priced):
                     raise ValueError(
-                        f"the formula of {name!r} has no value for {missing!r:.200} of "
-                        f"{factor.name!r}"
+                        f"the formula of {name!r} has no value for {missing!r:.200} of {column!r}"
                     )
         return cls(terms)
 
@@ -48,7 +48,7 @@ class Formula:
         return total
 
 
-def _terms(name: str, given: Any, design: Design) -> dict[str, Any]:
+def _terms(name: str, given: object, design: Design) -> dict[str, Term]:
     given = given.to_dict() if hasattr(given, "to_dict") else given
     if not isinstance(given, Mapping) or not given:
         raise TypeError(
@@ -57,8 +57,8 @@ def _terms(name: str, given: Any, design: Design) -> dict[str, Any]:
         )
     if unknown := [column for column in given if column not in design.names]:
         raise ValueError(f"the formula of {name!r} names {unknown}, not among {list(design.names)}")
-    choices = {each.name: each for each in design.factors if isinstance(each, Choice)}
-    terms: dict[str, Any] = {}
+    choices = design.categorical
+    terms: dict[str, Term] = {}
     for column, term in given.items():
         label = f"the term for {column!r} in {name!r}"
         if column not in choices:
@@ -70,5 +70,5 @@ def _terms(name: str, given: Any, design: Design) -> dict[str, Any]:
         values = {
             int(c): as_real(each, label) for c, each in zip(codes, term.values(), strict=True)
         }
-        terms[column] = [values.get(code) for code in range(len(choices[column].known))]
+        terms[column] = [values.get(code) for code in range(max(values, default=-1) + 1)]
     return terms

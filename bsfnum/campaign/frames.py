@@ -6,24 +6,26 @@ import numpy as np
 import pandas
 
 from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID, Frame
+from bsfnum._tables import ID
 from bsfnum.campaign import identity, inputs
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import Row
 
 
-def _frame(record: Record, ids: Sequence[int | None], settings: Floats, results: Floats) -> Frame:
+def _frame(
+    record: Record, ids: Sequence[int | None], settings: Floats, results: Floats
+) -> pandas.DataFrame:
     columns = {ID: pandas.array(ids, "Int64")} | record.design.cells(settings)
     return pandas.DataFrame(columns | dict(zip(record.columns, results.T, strict=True)))
 
 
-def results_frame(record: Record) -> Frame:
+def results_frame(record: Record) -> pandas.DataFrame:
     runs = record.observations + record.having("pending")
     return _frame(record, [run.id for run in runs], record.settings(runs), record.results(runs))
 
 
-def blank_sheet(record: Record, points: inputs.PointsLike) -> Frame:
+def blank_sheet(record: Record, points: inputs.PointsLike) -> pandas.DataFrame:
     """Give IDs to the points that await results. Any other row is a new experiment."""
     if isinstance(points, Batch):
         rows = inputs.plain_rows(record, points)
@@ -35,7 +37,7 @@ def blank_sheet(record: Record, points: inputs.PointsLike) -> Frame:
     return _frame(record, ids, settings, np.full((len(rows), len(record.columns)), np.nan))
 
 
-def runs_frame(record: Record) -> Frame:
+def runs_frame(record: Record) -> pandas.DataFrame:
     runs, notes = sorted(record.runs.values()), record.note_names
     own, ids = record.own_columns(notes), [run.id for run in runs]
     frame = _frame(record, ids, record.settings(runs), record.results(runs))

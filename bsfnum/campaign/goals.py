@@ -31,21 +31,40 @@ class _Weighted:
 
 @dataclass(frozen=True)
 class Maximize(_Weighted):
-    """Seek the largest value. `weight` is what one unit of it adds to a score of several goals."""
+    """Seek the largest value. `weight` is what one unit of it adds to a score of several goals.
+
+    Examples:
+        >>> from bsfnum import Campaign, Maximize, Range
+        >>> Campaign(Range("temp", 120, 180), goals={"gloss": Maximize()}).goals
+        {'gloss': Maximize(weight=None)}
+    """
 
     weight: float | None = None
 
 
 @dataclass(frozen=True)
 class Minimize(_Weighted):
-    """Seek the smallest value. `weight` is what one unit of it takes from a score."""
+    """Seek the smallest value. `weight` is what one unit of it takes from a score.
+
+    Examples:
+        >>> from bsfnum import Campaign, Maximize, Minimize, Range
+        >>> goals = {"gloss": Maximize(weight=1), "cost": Minimize(weight=5)}  # gloss - 5 * cost
+        >>> Campaign(Range("temp", 120, 180), goals=goals).goals["cost"]
+        Minimize(weight=5.0)
+    """
 
     weight: float | None = None
 
 
 @dataclass(frozen=True)
 class Target(_Weighted):
-    """Seek one value. `weight` is what one unit of distance from it takes from a score."""
+    """Seek one `value`. `weight` is what one unit of distance from it takes from a score.
+
+    Examples:
+        >>> from bsfnum import Campaign, Range, Target
+        >>> Campaign(Range("acid", 0, 5), goals={"pH": Target(7)}).goals
+        {'pH': Target(value=7.0, weight=None)}
+    """
 
     value: float
     weight: float | None = None
@@ -57,7 +76,17 @@ class Target(_Weighted):
 
 @dataclass(frozen=True)
 class Within:
-    """A specification that other goals are subject to. Alone, it seeks varied recipes within it."""
+    """A specification that other goals are subject to. Alone, it seeks varied recipes within it.
+
+    Args:
+        low: The least that the output may be, or None for no limit.
+        high: The most, likewise. At least one of them is needed.
+
+    Examples:
+        >>> from bsfnum import Campaign, Range, Within
+        >>> Campaign(Range("temp", 120, 180), goals={"haze": Within(high=2)}).goals
+        {'haze': Within(low=None, high=2.0)}
+    """
 
     low: float | None = None
     high: float | None = None
@@ -104,7 +133,7 @@ class Aims:
     def checked(
         cls,
         goals: Mapping[str, Goal] | None,
-        computed: Mapping[str, Any] | None,
+        computed: Mapping[str, object] | None,
         design: Design,
         outputs: tuple[str, ...] | None,
     ) -> "Aims":

@@ -41,13 +41,13 @@ def of_points(record: Record, rows: Sequence[Row]) -> list[Run | None]:
     taken: set[int] = set()
     for row, nearby in zip(rows, runs_at(record, [r.settings for r in rows]), strict=True):
         if row.id is None:
-            waiting = [run for run in nearby if run.status in ("pending", "failed")]
-            waiting.sort(key=lambda run: run.failed)
+            unsettled = [run for run in nearby if run.status in ("pending", "failed")]
+            unsettled.sort(key=lambda run: run.failed)
         else:
-            waiting = [run := record.runs[row.id]]
+            unsettled = [run := record.runs[row.id]]
             if any(None not in pair for pair in zip(row.results, run.results, strict=False)):
-                waiting = []
-        free = [run for run in waiting if run.id not in taken]
+                unsettled = []
+        free = [run for run in unsettled if run.id not in taken]
         found.append(free[0] if free else None)
         taken.update(run.id for run in free[:1])
     return found

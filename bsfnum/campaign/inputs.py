@@ -1,25 +1,32 @@
 """Read what `tell` is given, in any of its forms, as typed rows."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
 from bsfnum._inputs import as_floats, as_rows, to_numpy
 from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID, Table, agree, fold, is_table
+from bsfnum._tables import ID, Table, TableLike, agree, fold, is_table
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import Row, Rows, as_results, require_room
 from bsfnum.campaign.sheets import Sheet, output_names
-from bsfnum.design import Choice, Design
+from bsfnum.design import Design
 from bsfnum.design.cells import Cells
+from bsfnum.design.factor import coordinates
 from bsfnum.points import Points, Samples, unpack
+from bsfnum.typing import ArrayLike
 
-PointsLike = Any  # `Points`, plain rows in the user's units, or a table
-ValuesLike = Any  # (rows, outputs) numbers, a table of them, or the names of result columns
+if TYPE_CHECKING:
+    from pandas import DataFrame, Index
+
+Records = Sequence[Mapping[str, object]]  # a table as one dict a row
+PlainRows = ArrayLike | Sequence[Sequence[str | float]]  # in the user's units
+PointsLike: TypeAlias = "Points | Samples | PlainRows | TableLike | Records | Table"
+ValuesLike: TypeAlias = "ArrayLike | Samples | TableLike | Records"
 
 
 def as_table(data: Any, names: Sequence[str]) -> Any:
@@ -33,11 +40,11 @@ def as_table(data: Any, names: Sequence[str]) -> Any:
     return data.to_frame().T if set(map(fold, data.index)) & set(map(fold, names)) else data
 
 
-def as_points(design: Design, points: Any) -> Points:
+def as_points(design: Design, points: PointsLike) -> Points:
     """Read `Points`, or plain rows of their coordinates."""
     first = design.factors[0]
     read = first.space.unpack if isinstance(first, Cells) else unpack
-    return Points(*read(points, "points"))
+    return Points(*read(cast("Points | ArrayLike", points), "points"))
 
 
 def plain_settings(design: Design, points: PointsLike) -> Floats:
@@ -50,8 +57,8 @@ def plain_settings(design: Design, points: PointsLike) -> Floats:
         return design.checked(design.read(table), table.where)
     if isinstance(points, Points | Samples):
         return design.from_points(as_points(design, points))
-    if not any(isinstance(factor, Choice) for factor in design.factors):
-        rows = to_numpy(as_points(design, points).parameters)
+    if not design.categorical:
+        rows = coordinates(as_points(design, points))
     elif isinstance(points, list | tuple) or getattr(points, "dtype", None) == np.dtype(object):
         rows = np.array(points, object)
     else:
@@ -100,7 +107,7 @@ def plain_rows(record: Record, points: PointsLike) -> list[Row]:
     return [Row(f"points row {k}", id, settings[k], unstated) for k, id in enumerate(ids)]
 
 
-def failures(record: Record, points: Any, reason: str) -> Rows:
+def failures(record: Record, points: PointsLike, reason: str) -> Rows:
     """Read what `fail` is given, which may be IDs too."""
     if isinstance(points, int | np.integer) or (
         isinstance(points, list | tuple | np.ndarray)
@@ -117,7 +124,7 @@ def failures(record: Record, points: Any, reason: str) -> Rows:
     return told
 
 
-def results(record: Record, points: PointsLike, values: ValuesLike) -> Rows:
+def results(record: Record, points: PointsLike, values: "ValuesLike | None") -> Rows:
     """Read what `tell` is given, unless it is one table."""
     if values is None:
         if not isinstance(points, Samples):
@@ -132,7 +139,7 @@ def results(record: Record, points: PointsLike, values: ValuesLike) -> Rows:
     if not is_table(points):
         return with_values(record, Rows(plain_rows(record, points), from_table=False), values)
     if hasattr(points, "iloc") and hasattr(values, "iloc") and not _names_runs(record, values):
-        values = _aligned(values, points.index)
+        values = _aligned(values, cast("DataFrame", points).index)
     sheet = Sheet(record, Table.of(points, "the table"))
     require_room(len(sheet.table))
     return with_values(record, sheet.outcomes(sheet.places(), measured=False), values)
@@ -152,7 +159,7 @@ def sheet_rows(record: Record, table: Table, names: Any) -> Rows:
     return replace(sheet.outcomes(rows), outputs=named)
 
 
-def _names_runs(record: Record, values: Any) -> bool:
+def _names_runs(record: Record, values: ValuesLike) -> bool:
     return is_table(values) and Sheet(record, Table.of(values, "values")).names_runs
 
 
@@ -219,7 +226,7 @@ def _joined(record: Record, points: list[Row], values: list[Row]) -> list[Row]:
     return joined
 
 
-def _aligned(values: Any, index: Any) -> Any:
+def _aligned(values: "DataFrame", index: "Index") -> "DataFrame":
     """Pair pandas rows by label, unless the labels may be those of a fresh object."""
     if values.index.equals(index) or len(values) != len(index):
         return values

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from torch import Tensor
 
 from bsfnum._inputs import as_count, require_type
 from bsfnum._storage import PathLike, write_bytes
-from bsfnum._tables import Frame, as_html
+from bsfnum._tables import as_html
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.smooth import SmoothPosterior
 from bsfnum.campaign import (
@@ -30,6 +30,7 @@ from bsfnum.points import Points, Samples
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from pandas import DataFrame
 
     from bsfnum.campaign.plots.scene import Scene
 
@@ -67,32 +68,43 @@ class Insight:
         return self._state.surrogate
 
     def best(
-        self, n: int = 1, where: Mapping[str, Any] | None = None, *, made: bool = False
-    ) -> Frame:
-        """Give the model's n best recipes, with intervals and their chances of meeting the goals.
+        self, n: int = 1, where: Mapping[str, str | float] | None = None, *, made: bool = False
+    ) -> "DataFrame":
+        """Give the model's best recipes, with intervals and their chances of meeting the goals.
 
-        The first row is the recommendation. `made` says whether it has been run. If nothing is
-        likely to meet the specifications, it warns, and gives the nearest. `where` is as for `ask`,
-        and `made=True` looks only among the runs.
+        If nothing is likely to meet the specifications, it warns, and gives the nearest.
+
+        Args:
+            n: How many recipes.
+            where: Holds factors or parts fixed, as for `ask`.
+            made: Look only among the runs.
+
+        Returns:
+            A row for each recipe, with its settings and predicted outputs. The first is the
+            recommendation, and the column `made` says whether it has been run.
         """
         from bsfnum.campaign.answers import best
 
         return best(self._record, self._surrogate, as_count(n, "n"), where, made)
 
-    def front(self) -> Frame:
+    def front(self) -> "DataFrame":
         """Give the runs that, by the model, meet the specifications and are beaten by no other."""
         from bsfnum.campaign.answers import front
 
         return front(self._record, self._surrogate)
 
-    def effects(self) -> Frame:
-        """Give each factor's importance to each output, its mean effect, and its direction."""
+    def effects(self) -> "DataFrame":
+        """Give each factor's importance to each output, its mean effect, and its direction.
+
+        The columns are `output`, `factor`, `importance` (shares of one, for each output), `effect`
+        (in the output's units), and the settings `lowest_at` and `highest_at`.
+        """
         from bsfnum.campaign.effects import effects
 
         return effects(self._record, self._surrogate)
 
     def status(self, n: int | None = None) -> Status:
-        """Say what n more runs, by default as many as in the last batch, are likely to gain."""
+        """Say what `n` more runs, by default as many as in the last batch, are likely to gain."""
         return status(self._record, self._surrogate, None if n is None else as_count(n, "n"))
 
     @property
@@ -111,34 +123,52 @@ class Insight:
         record = self._record
         return self._surrogate.posterior(record, range(record.width))
 
-    def _predicted(self, points: PointsLike, method: Callable[..., Any]) -> list[Tensor]:
-        """Give a posterior's (rows, outputs) answers, with NaN for outputs that have no fit yet."""
+    def _predicted(
+        self, points: PointsLike, method: Callable[[SmoothPosterior, Points], Sequence[Tensor]]
+    ) -> list[Tensor]:
+        """Give a posterior's (rows, outputs) values, with NaN for outputs with no fit yet."""
         record = self._record
         if not isinstance(points, Points) or isinstance(points, Batch):
             device = points.parameters.device if isinstance(points, Batch) else None
             points = record.design.to_points(inputs.settings_of(record, points)).to(device)
         fitted = [k for k, fit in enumerate(self._surrogate.fits(record)) if fit is not None]
-        answers = []
+        predictions = []
         for known in method(self._surrogate.posterior(record, fitted), points):
-            answers.append(known.new_full((len(known), record.width), math.nan))
-            answers[-1][:, fitted] = known
-        return answers
+            predictions.append(known.new_full((len(known), record.width), math.nan))
+            predictions[-1][:, fitted] = known
+        return predictions
 
     def predict(self, points: PointsLike) -> Tensor:
-        """Give (rows, outputs) values. An output with fewer than two results so far is NaN."""
+        """Give (rows, outputs) values at `points`. An output with fewer than two results is NaN."""
         return self._predicted(points, lambda posterior, at: [posterior.mean(at)])[0]
 
     def interval(
         self, points: PointsLike, level: float = 0.95, *, noise: bool = True
     ) -> tuple[Tensor, Tensor]:
-        """Give (low, high) for a new measurement, or with `noise=False` for the response itself."""
+        """Give (low, high), each of shape (rows, outputs), around the predictions.
+
+        Args:
+            points: Where to predict.
+            level: The chance that each interval holds its value.
+            noise: True for a new measurement, and False for the response itself.
+        """
         low, high = self._predicted(points, lambda p, at: p.interval(at, level, noise=noise))
         return low, high
 
     def predictions(
-        self, points: PointsLike, *, sheet: str | None = None, decimal: str | None = None
-    ) -> Frame:
-        """Give a DataFrame like `best`'s for any points, or for those in a file."""
+        self,
+        points: "PointsLike | PathLike",
+        *,
+        sheet: str | None = None,
+        decimal: str | None = None,
+    ) -> "DataFrame":
+        """Give a DataFrame like `best`'s for any points, or for those in a file.
+
+        Args:
+            points: Where to predict, or the path of an xlsx, csv or tsv file of settings.
+            sheet: The file's worksheet, if several hold a table.
+            decimal: The file's decimal mark, if its numbers do not show it.
+        """
         from bsfnum.campaign.answers import described
 
         record = self._record
@@ -154,7 +184,7 @@ class Insight:
         return self._record.design
 
     @property
-    def runs(self) -> Frame:
+    def runs(self) -> "DataFrame":
         """A DataFrame of every run: its ID, batch, time, status, settings, results and notes."""
         from bsfnum.campaign.frames import runs_frame
 
@@ -196,25 +226,30 @@ class Insight:
         """The campaign's file, if it has one."""
         return None if self._state.journal is None else self._state.journal.path
 
-    def to_frame(self, points: PointsLike = None) -> Frame:
+    def to_frame(self, points: "PointsLike | None" = None) -> "DataFrame":
         """Give a DataFrame of IDs, settings and results, in your own units.
 
-        Given points, such as a batch, it has blank result columns to fill in and `tell`. By default
-        it holds the observations, then the pending points.
+        Given `points`, such as a batch, it has blank result columns to fill in and `tell`. By
+        default it holds the observations, then the pending points.
         """
         from bsfnum.campaign.frames import blank_sheet, results_frame
 
         return results_frame(self._record) if points is None else blank_sheet(self._record, points)
 
-    def bench_sheet(self, batch: Batch, grams: float | None = None) -> Frame:
-        """Give the table that `ask(path=)` writes, for some runs such as `pending`."""
+    def bench_sheet(self, batch: Batch, grams: float | None = None) -> "DataFrame":
+        """Give the table that `ask(path=)` writes.
+
+        Args:
+            batch: Some of this campaign's runs, such as `pending`.
+            grams: The weight of each run's mixture, to give the weights of its parts.
+        """
         require_type(batch, Batch, "batch")
         record = self._record
         runs = [find_run(record, id) for id in batch.ids.tolist()]
         return bench.bench_sheet(record, self._surrogate, runs, bench.as_grams(record, grams))[0]
 
     def report(self, path: PathLike) -> Path:
-        """Write one HTML file that explains the campaign, in place of any earlier report."""
+        """Explain the campaign in one HTML file, in place of any earlier report, at `path`."""
         from bsfnum.campaign.report import render
 
         if Path(path).suffix.lower() not in (".html", ".htm"):
@@ -236,31 +271,52 @@ class Insight:
         return surrogate.kept(record, "scene", lambda: Scene(record, surrogate))
 
     def plot_learning_curve(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each output's error against the number of observations."""
+        """Draw each output's error against the number of observations, on `ax` or new axes."""
         from bsfnum.campaign import plots
 
         return plots.learning_curve(self._scene, ax)
 
     def plot_progress(self, output: str | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw an output, by default the score or the first goal, by run, with the best so far."""
+        """Draw an output by run, with the best so far.
+
+        Args:
+            output: Its name. By default, the score or the first goal.
+            ax: Where to draw. By default, on a new figure.
+        """
         from bsfnum.campaign import plots
 
         return plots.progress(self._scene, output, ax)
 
     def plot_front(self, outputs: Sequence[str] | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw the runs, the front and the recommendation in two objectives."""
+        """Draw the runs, the front and the recommendation in two objectives.
+
+        Args:
+            outputs: Their names. By default, the first two.
+            ax: Where to draw. By default, on a new figure.
+        """
         from bsfnum.campaign import plots
 
         return plots.front(self._scene, outputs, ax)
 
     def plot_effects(self, output: int | str = 0, ax: "Axes | None" = None) -> "Axes":
-        """Draw each factor's importance to an output."""
+        """Draw each factor's importance to an output.
+
+        Args:
+            output: Its name or number.
+            ax: Where to draw. By default, on a new figure.
+        """
         from bsfnum.campaign import plots
 
         return plots.importances(self._scene, output, ax)
 
     def plot_trace(self, factor: str, output: int | str = 0, ax: "Axes | None" = None) -> "Axes":
-        """Draw an output, with its 95% band, as one setting moves from the best recipe."""
+        """Draw an output, with its 95% band, as one setting moves from the best recipe.
+
+        Args:
+            factor: The setting's name.
+            output: Its name or number.
+            ax: Where to draw. By default, on a new figure.
+        """
         from bsfnum.campaign import plots
 
         return plots.trace(self._scene, factor, output, ax)
@@ -273,7 +329,14 @@ class Insight:
         *,
         parts: Sequence[str] | None = None,
     ) -> "Axes":
-        """Draw an output's "prediction" or "std" over three parts, through the best recipe."""
+        """Draw an output over three parts, through the best recipe.
+
+        Args:
+            output: Its name or number.
+            quantity: "prediction" or "std".
+            ax: Where to draw. By default, on a new figure.
+            parts: Three parts of one mixture. By default, the largest that can vary.
+        """
         from bsfnum.campaign import plots
 
         return plots.ternary(self._scene, output, quantity, parts, ax)
@@ -286,13 +349,26 @@ class Insight:
         quantity: str = "prediction",
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """Draw an output's "prediction" or "std" over two ranges, through the best recipe."""
+        """Draw an output over two ranges, through the best recipe.
+
+        Args:
+            x: The name of the range that goes across.
+            y: That of the range that goes up.
+            output: Its name or number.
+            quantity: "prediction" or "std".
+            ax: Where to draw. By default, on a new figure.
+        """
         from bsfnum.campaign import plots
 
         return plots.contour(self._scene, x, y, output, quantity, ax)
 
     def plot_left_out(self, output: int | str = 0, ax: "Axes | None" = None) -> "Axes":
-        """Draw each result against its prediction from the other runs, and name the suspects."""
+        """Draw each result against its prediction from the other runs, and name the suspects.
+
+        Args:
+            output: Its name or number.
+            ax: Where to draw. By default, on a new figure.
+        """
         from bsfnum.campaign import plots
 
         return plots.left_out(self._scene, output, ax)

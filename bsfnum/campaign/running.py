@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -34,7 +33,7 @@ def run_through(
     executor: Executor, state: State, response: Response, rules: Rules, size: int, bar: tqdm
 ) -> str:
     """Keep `size` runs going. Those under way are paid for, so an error waits for them."""
-    going: dict[Future[Any], Batch] = {}
+    going: dict[Future[ValuesLike], Batch] = {}
     error: Exception | None = None
     reason = ""
     while True:

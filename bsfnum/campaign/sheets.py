@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +30,7 @@ _NOT_A_RESULT = (
 )
 
 
-def output_names(design: Design, names: Any) -> Names:
+def output_names(design: Design, names: str | Iterable[str]) -> Names:
     """Check the names of the outputs, which share a table with the settings."""
     outputs = as_names([names] if isinstance(names, str) else names, "outputs")
     as_names(design.names + outputs, "the names of factors and outputs")
@@ -85,9 +85,9 @@ class Sheet:
         settings, named = design.read(table), np.array([id is not None for id in ids], bool)
         stated = ~np.isnan(settings)
         if not named.all():
-            if ID in table and (lost := ~named & ~stated.any(axis=1)).any():
+            if ID in table and (unplaced := ~named & ~stated.any(axis=1)).any():
                 raise ValueError(
-                    f"{table.where(int(lost.argmax()))} has neither a {ID} nor settings, so it "
+                    f"{table.where(int(unplaced.argmax()))} has neither a {ID} nor settings, so it "
                     f"names no run; fill them in or, {_SUMMARY_CURE}"
                 )
             if ID not in table and not any(name in table for name in design.names):
@@ -120,8 +120,8 @@ class Sheet:
 
     def _refuse_summaries(self, ids: Sequence[int | None]) -> None:
         """Refuse a row with no ID that alone is labelled as a summary, or averages the rest."""
-        table = self.table
-        numeric = [name for f in self.record.design.factors if f.axes for name in f.names]
+        table, design = self.table, self.record.design
+        numeric = [name for f in design.factors if f.codes is None for name in f.names]
         for name in (*self.others, *numeric):
             cells = table.cells(name)
             rows = [

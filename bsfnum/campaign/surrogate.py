@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 import torch
@@ -13,9 +13,10 @@ import torch
 from bsfnum._kernels.runtime import Floats
 from bsfnum._tables import shown
 from bsfnum.bezier.smooth import SmoothPosterior, project
+from bsfnum.bezier.smooth.projection import Projected
 from bsfnum.campaign.acquisition.outlook import Outlook
 from bsfnum.campaign.acquisition.risk import Risk
-from bsfnum.campaign.inputs import as_points
+from bsfnum.campaign.inputs import PointsLike, as_points
 from bsfnum.campaign.receipt import Line
 from bsfnum.campaign.record import Measurements, Record
 from bsfnum.design import Design
@@ -51,7 +52,7 @@ class Surrogate:
     def __init__(self, errors: Mapping[str, float] | None = None) -> None:
         self._latest: dict[int, _Fitted] = {}
         self._errors = dict(errors or {})
-        self._derived: tuple[Record | None, dict[str, Any]] = None, {}
+        self._derived: tuple[Record | None, dict[str, object]] = None, {}
         self._posterior: tuple[list[ModelAverage], SmoothPosterior] | None = None
 
     def copy(self) -> "Surrogate":
@@ -130,8 +131,8 @@ class Surrogate:
             computed = {n: warp for n, warp in outlook.warps.items() if n not in posteriors}
             return replace(outlook, posteriors={}, warps=computed)
         for name, output in outputs.items():
-            if waiting := [run for run in runs if run.result(output) is None]:
-                sites = record.design.features(record.settings(waiting))
+            if pending := [run for run in runs if run.result(output) is None]:
+                sites = record.design.features(record.settings(pending))
                 posteriors[name] = posteriors[name].believing(sites)
         return replace(outlook, posteriors=posteriors)
 
@@ -220,12 +221,12 @@ def _key(design: Design, data: Measurements) -> str:
     return hashlib.blake2b(b"".join(part.tobytes() for part in parts), digest_size=12).hexdigest()
 
 
-def _read(design: Design, points: Any) -> tuple[Sites, torch.device]:
+def _read(design: Design, points: PointsLike) -> tuple[Sites, torch.device]:
     points = as_points(design, points)
     return design.features(design.from_points(points)), points.parameters.device
 
 
-def _export(design: Design, fits: Sequence[ModelAverage]) -> Any:
+def _export(design: Design, fits: Sequence[ModelAverage]) -> Projected:
     if design.space is None:
         raise RuntimeError(
             "a design with ranges or choices has no Bézier model; use predict and interval"

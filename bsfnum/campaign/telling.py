@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from bsfnum._inputs import require_type
-from bsfnum._tables import ID, Table, fold, is_table, shown
+from bsfnum._tables import ID, Table, TableLike, fold, is_table, shown
 from bsfnum.campaign import inputs
 from bsfnum.campaign.events import Names, Run
+from bsfnum.campaign.inputs import PointsLike, ValuesLike
 from bsfnum.campaign.ledger import Changed, Ledger
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.sheets import Sheet
@@ -19,7 +20,7 @@ _SHIFT_CURE = (
 )
 
 
-def as_outputs(values: Any) -> Names:
+def as_outputs(values: object) -> Names:
     """Give the names of result columns, if that is what `values` is."""
     names = (values,) if isinstance(values, str) else values
     return (
@@ -29,18 +30,20 @@ def as_outputs(values: Any) -> Names:
     )
 
 
-def told(record: Record, points: Any, values: Any, changed: Changed) -> tuple[Ledger, Names | None]:
+def told(
+    record: Record, points: PointsLike, values: "ValuesLike | None", changed: Changed
+) -> tuple[Ledger, Names | None]:
     """Give the changes, and the outputs' names if they came with any."""
     points = inputs.as_table(points, (ID, *record.design.names))
     if not is_table(points) or not (values is None or as_outputs(values)):
         rows = inputs.results(record, points, values)
         return Ledger(record, changed).enter(rows), rows.outputs
 
-    def enter(table: Any) -> tuple[Ledger, Names | None]:
+    def enter(table: TableLike) -> tuple[Ledger, Names | None]:
         rows = inputs.sheet_rows(record, Table.of(table, "the table"), values)
         return Ledger(record, changed).enter(rows), rows.outputs
 
-    def faults(table: Any) -> float:
+    def faults(table: TableLike) -> float:
         """Count the runs that would lie outside the design. With no result, it is worse."""
         try:
             runs = [run for run in enter(table)[0].runs.values() if run.results]
@@ -77,7 +80,7 @@ def find_run(record: Record, point_id: Any) -> Run:
     return record.runs[int(point_id)]
 
 
-def corrected(record: Record, point_id: Any, cells: Mapping[str, Any]) -> Ledger:
+def corrected(record: Record, point_id: int, cells: Mapping[str, object]) -> Ledger:
     """Give the changes that put some cells in a run. A blank one clears a result or a note."""
     require_type(cells, Mapping, "cells")
     run, ledger = find_run(record, point_id), Ledger(record, "correct")

@@ -1,13 +1,14 @@
 """Numbers, goals and designs, for people who do not read Python."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from bsfnum.campaign.goals import Goal, Maximize, Target, Within
-from bsfnum.design import Choice, Design, Mixture, Range
+from bsfnum.design import Design, Mixture
+from bsfnum.design.cells import Cells
+from bsfnum.design.factor import Axis
 
 
-def number(value: Any, digits: int = 4) -> str:
+def number(value: object, digits: int = 4) -> str:
     if not isinstance(value, float):
         return str(value)
     if value != value:
@@ -42,35 +43,28 @@ def wish(name: str, goal: Goal, weighted: bool = False) -> str:
     return f"the {'highest' if isinstance(goal, Maximize) else 'lowest'} {name}"
 
 
+def _span(axis: Axis) -> str:
+    if axis.values:
+        span = ", ".join(number(each, 9) for each in axis.values[:20])
+    else:
+        steps = f" in steps of {number(axis.step, 9)}" * bool(axis.step)
+        span = f"{number(axis.low, 9)} to {number(axis.high, 9)}{steps}"
+    return span + ", logarithmic" * axis.log
+
+
 def factors(design: Design) -> list[tuple[str, str]]:
     """Give what each column may be, and the limits."""
     rows = []
     for factor in design.factors:
-        if isinstance(factor, Choice):
-            rows.append(
-                (
-                    factor.name,
-                    ", ".join(map(str, factor.options[:12]))
-                    + " \N{HORIZONTAL ELLIPSIS}" * (len(factor.options) > 12),
-                )
-            )
-        for name, axis in zip(factor.names, factor.axes, strict=False):
-            span = (
-                f"{number(axis.low, 9)} to {number(axis.high, 9)}"
-                + f" in steps of {number(axis.step, 9)}" * bool(axis.step)
-            )
-            span = ", ".join(number(each, 9) for each in axis.values[:20]) if axis.values else span
-            rows.append(
-                (
-                    name,
-                    span
-                    + (
-                        f", of {number(factor.total, 9)}"
-                        if isinstance(factor, Mixture)
-                        else ", logarithmic" * (isinstance(factor, Range) and factor.log)
-                    ),
-                )
-            )
+        if factor.codes is not None:
+            options = factor.offered_options()
+            more = " \N{HORIZONTAL ELLIPSIS}" * (len(options) > 12)
+            rows.append((factor.names[0], ", ".join(map(str, options[:12])) + more))
+        elif factor.axes:
+            total = f", of {number(factor.total, 9)}" if isinstance(factor, Mixture) else ""
+            rows += [(n, _span(a) + total) for n, a in zip(factor.names, factor.axes, strict=True)]
+        elif not isinstance(factor, Cells):
+            rows += [(name, str(factor)) for name in factor.names]
         if isinstance(factor, Mixture) and factor.max_parts:
             rows.append(("limit", f"at most {factor.max_parts} of {listed(factor.names)}"))
     if design.catalogue is not None:

@@ -7,16 +7,18 @@ import warnings
 from argparse import Namespace
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from bsfnum._storage import creating
-from bsfnum._tables import Frame
 from bsfnum.campaign import Campaign, Receipt, SurpriseWarning, words
 from bsfnum.cli.parser import pair
 from bsfnum.spreadsheets import write_table
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
-def _say(options: Namespace, text: object, data: Any) -> None:
+
+def _say(options: Namespace, text: object, data: object) -> None:
     shown = json.dumps(data, allow_nan=False) if options.json else str(text)
     print(shown.encode(encoding := sys.stdout.encoding or "utf-8", "replace").decode(encoding))
 
@@ -30,7 +32,7 @@ def _write(path: Path, data: bytes) -> None:
         temporary.write_bytes(data)
 
 
-def _print(options: Namespace, frame: Frame) -> None:
+def _print(options: Namespace, frame: "DataFrame") -> None:
     cells = frame.astype(object).where(frame.notna(), "")
     cells = cells.map(lambda cell: f"{cell:.6g}" if isinstance(cell, float) else cell)
     # One wide row reads better down the screen.
@@ -38,7 +40,7 @@ def _print(options: Namespace, frame: Frame) -> None:
     _say(options, text if len(frame) else "No rows.", json.loads(write_table(frame, "table.json")))
 
 
-def _show(options: Namespace, frame: Frame) -> None:
+def _show(options: Namespace, frame: "DataFrame") -> None:
     if options.output is None:
         return _print(options, frame)
     _write(options.output, write_table(frame, options.output))

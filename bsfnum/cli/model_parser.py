@@ -12,7 +12,7 @@ def dimensions(text: str) -> list[int]:
     return [int(each) for each in text.split(",")]
 
 
-def add_commands(commands: Any) -> None:
+def add_commands(commands: "argparse._SubParsersAction[Any]") -> None:
     def command(name: str, summary: str, *files: tuple[str, str]) -> argparse.ArgumentParser:
         own: argparse.ArgumentParser = commands.add_parser(
             name, help=summary, description=f"{summary}.", prog=f"bsfnum {name.split()[0]}"

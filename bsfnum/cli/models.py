@@ -25,7 +25,7 @@ from bsfnum.solvers import DenseLeastSquares, SparseLeastSquares
 from bsfnum.spreadsheets.grids import WORKBOOKS
 
 
-def _say(result: Outcome | None, **more: Any) -> int:
+def _say(result: Outcome | None, **more: object) -> int:
     """Print JSON, with null for numbers that are not finite, and give the exit status."""
     said = (
         {} if result is None else {k: getattr(result, k) for k in ("success", "status", "message")}
@@ -184,7 +184,7 @@ def fit_front(options: Namespace) -> int:
     )
 
 
-def _plot(path: Path, model: BezierModel, values: Any) -> None:
+def _plot(path: Path, model: BezierModel, values: np.ndarray) -> None:
     import matplotlib
 
     matplotlib.use("Agg")

@@ -12,6 +12,11 @@ def sum_slack(parts: int) -> float:
     return max(0.02, 0.005 * parts) + ROW_TOLERANCE
 
 
+def normalised(amounts: Floats) -> Floats:
+    """Divide amounts by their sum along the last axis. A row of zeros stays so."""
+    return np.asarray(amounts / amounts.sum(axis=-1, keepdims=True).clip(min=1e-300))
+
+
 def checked_amounts(amounts: Floats, total: float, where: Where) -> Floats:
     """Give (rows, parts) amounts as told. A blank is zero, if the rest make the total.
 
@@ -43,17 +48,13 @@ def equal_parts(allowed: Floats, random: np.random.Generator, most: int | None =
     ranks = (-allowed - random.random(allowed.shape)).argsort(axis=1).argsort(axis=1)
     counts = 1 + random.integers(most or allowed.shape[1], size=(len(allowed), 1))
     present = (ranks < counts) & (allowed > 0) | (allowed > 1)
-    return np.asarray(present / present.sum(axis=1, keepdims=True))
+    return normalised(present.astype(np.float64))
 
 
 def making_way(amounts: Floats, part: int, values: Floats) -> Floats:
     """Set one part's amounts. The others keep their ratios (Cox's direction), and the sum."""
     others = np.where(np.arange(amounts.shape[1]) == part, 0, amounts + 1e-300)
-    moved = (
-        others
-        / others.sum(axis=1, keepdims=True)
-        * (amounts.sum(axis=1) - values).clip(min=0)[:, None]
-    )
+    moved = normalised(others) * (amounts.sum(axis=1) - values).clip(min=0)[:, None]
     moved[:, part] = values
     return np.asarray(moved)
 

@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def as_catalogue(table: TableLike, max_columns: int) -> Table:
     """Read the columns of settings, which an index and a column of IDs are not."""
     if not is_table(table):
         raise TypeError(f"a catalogue must be a DataFrame, not {type(table).__name__}")
-    if hasattr(table, "rename_axis"):
+    if not isinstance(table, Mapping) and hasattr(table, "rename_axis"):
         require_size(len(table), len(table.columns), max_columns + 2)
         table = table.rename_axis(index=[None] * table.index.nlevels)
     read = Table.of(table, "the catalogue")

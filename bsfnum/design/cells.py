@@ -14,7 +14,8 @@ from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.smooth import as_sites, smooth_space
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.design.amounts import checked_amounts, equal_parts, fractions, making_way
-from bsfnum.design.factor import Factor, Where
+from bsfnum.design.factor import Factor, Where, coordinates
+from bsfnum.gp import Sites
 from bsfnum.points import Points
 from bsfnum.sampling import sample
 
@@ -31,7 +32,7 @@ class Cells(Factor):
 
     def settings(self, points: Points) -> Floats:
         self.space.validate(points)
-        rows = to_numpy(points.parameters).astype(np.float64).reshape(-1, self.space.width)
+        rows = coordinates(points).reshape(-1, self.space.width)
         return np.column_stack([to_numpy(points.cell_ids), rows])[:, -len(self.names) :]
 
     def cell_ids(self, settings: Floats) -> Ints:
@@ -99,7 +100,7 @@ class Cells(Factor):
             points[rows, factor] = equal_parts(np.ones_like(points[rows, factor]), random)
         return marks
 
-    def features(self, settings: Floats) -> Any:
+    def features(self, settings: Floats) -> Sites:
         return as_sites(self.space, self.to_points(settings), self.cell_ids(settings))
 
     def keys(self, settings: Floats) -> Floats:
@@ -118,7 +119,7 @@ class Cells(Factor):
     def deviations(self, settings: Floats, planned: Floats) -> Floats:
         return np.abs(settings - planned)
 
-    def holding(self, values: Mapping[str, Any]) -> "Cells":
+    def holding(self, values: Mapping[str, float]) -> "Cells":
         raise ValueError("a BezierSpace has no factors to hold; use a Mixture or a catalogue")
 
     def replacing(self, old: "Cells") -> "Cells":

@@ -4,15 +4,13 @@ import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bsfnum._kernels.runtime import Floats, Ints
 from bsfnum._tables import (
     Column,
-    Frame,
     Table,
     as_names,
     as_number,
@@ -22,6 +20,9 @@ from bsfnum._tables import (
 )
 from bsfnum.design.factor import Factor, Where, as_real
 from bsfnum.gp import Block, Kind
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Option = str | float | bool
 _COMPONENTS = 16  # of the descriptors, which are often hundreds for a handful of options
@@ -38,6 +39,14 @@ class Choice(Factor):
 
     Attributes:
         known: The options in the order of their numbers, with any that a campaign has retired.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from bsfnum import Choice
+        >>> Choice("catalyst", ["tin", "zinc"]).options
+        ('tin', 'zinc')
+        >>> Choice("solvent", pd.DataFrame({"boils": [100, 78]}, ["water", "ethanol"])).options
+        ('water', 'ethanol')
     """
 
     name: str
@@ -45,9 +54,9 @@ class Choice(Factor):
     descriptors: tuple[tuple[float, ...], ...] | None = field(repr=False)
     known: tuple[Option, ...] = field(repr=False, compare=False)
 
-    def __init__(self, name: str, options: Iterable[Option] | Frame) -> None:
+    def __init__(self, name: str, options: "Iterable[Option] | DataFrame") -> None:
         names, descriptors = as_names([name], "a choice's name"), None
-        if hasattr(frame := cast(Frame, options), "columns"):
+        if hasattr(frame := cast("DataFrame", options), "columns"):
             options, descriptors = frame.index, _as_descriptors(frame, name)
         if isinstance(options, str | set | frozenset | Mapping) or not np.iterable(options):
             raise TypeError(
@@ -61,7 +70,7 @@ class Choice(Factor):
             raise ValueError(f"the options of {name!r} must differ, but are {list(listed)!r:.200}")
         self._set(name=names[0], names=names, options=listed, known=listed, descriptors=descriptors)
 
-    def _with(self, **fields: Any) -> "Choice":
+    def _with(self, **fields: object) -> "Choice":
         twin = copy.copy(self)
         twin.__dict__.clear()
         kept = {name: getattr(self, name) for name in ("names", *self.__dataclass_fields__)}
@@ -69,7 +78,7 @@ class Choice(Factor):
         return twin
 
     @cached_property
-    def _codes(self) -> Ints:
+    def codes(self) -> Ints:  # type: ignore[override]
         """The numbers of the options on offer."""
         codes = {option: code for code, option in enumerate(self.known)}
         return np.array([codes[option] for option in self.options])
@@ -83,7 +92,7 @@ class Choice(Factor):
         left, sizes, _ = np.linalg.svd((rows - rows.mean(0)) / rows.std(0), full_matrices=False)
         scores = (left * sizes)[:, sizes > 1e-9 * sizes[0]][:, :_COMPONENTS]
         components = np.zeros((len(self.known), scores.shape[1]))
-        components[self._codes] = scores / np.ptp(scores[:, 0])
+        components[self.codes] = scores / np.ptp(scores[:, 0])
         return components
 
     @property
@@ -92,7 +101,7 @@ class Choice(Factor):
         return (Block(Kind.NUMBERS, width),) * bool(width) + (Block(Kind.LABEL, 1),)
 
     def draw(self, count: int, random: np.random.Generator) -> Floats:
-        codes = random.choice(self._codes, min(count, len(self._codes)), replace=False)
+        codes = random.choice(self.codes, min(count, len(self.codes)), replace=False)
         return codes[:, None].astype(np.float64)
 
     def features(self, settings: Floats) -> Floats:
@@ -104,20 +113,17 @@ class Choice(Factor):
     def deviations(self, settings: Floats, planned: Floats) -> Floats:
         return np.asarray(settings != planned, np.float64)
 
-    def outside(self, settings: Floats) -> NDArray[np.bool_]:
-        return ~np.isin(settings, self._codes)
-
     @cached_property
-    def _spellings(self) -> list[dict[Any, list[int]]]:
+    def _spellings(self) -> list[dict[object, list[int]]]:
         """The options by their text, by their text in any case, and by their number."""
-        spellings: list[dict[Any, list[int]]] = [{}, {}, {}]
+        spellings: list[dict[object, list[int]]] = [{}, {}, {}]
         for code, option in enumerate(self.known):
             for spelling, form in zip(spellings, (clean, fold, as_number), strict=True):
                 spelling.setdefault(form(option), []).append(code)
         spellings[2].pop(None, None)
         return spellings
 
-    def _code(self, cell: Any, where: str) -> int:
+    def _code(self, cell: object, where: str) -> int:
         exact, folded, numbered = self._spellings
         by_text = exact.get(clean(cell)) or folded.get(fold(cell))
         by_number = numbered.get(as_number(cell))
@@ -131,7 +137,7 @@ class Choice(Factor):
 
     def read(self, table: Table) -> Floats:
         cells = table.cells(self.name)
-        codes: dict[Any, float] = {None: np.nan}
+        codes: dict[object, float] = {None: np.nan}
         codes |= {each: code for code, each in enumerate(self.known) if isinstance(each, str)}
         for row, cell in enumerate(cells):
             if cell not in codes:
@@ -148,8 +154,8 @@ class Choice(Factor):
         alike = len(kinds := set(map(type, cells))) == 1 and str not in kinds
         return [np.array(cells, None if alike else object)]
 
-    def holding(self, values: Mapping[str, Any]) -> "Choice":
-        if (code := self._code(values[self.name], "it")) not in self._codes:
+    def holding(self, values: Mapping[str, float]) -> "Choice":
+        if (code := int(values[self.name])) not in self.codes:
             raise ValueError(f"{self.known[code]!r} is no longer an option of {self.name!r}")
         return self._with(options=(self.known[code],), descriptors=None)
 
@@ -170,7 +176,7 @@ class Choice(Factor):
         )
 
 
-def _as_option(option: Any, name: str) -> Option:
+def _as_option(option: object, name: str) -> Option:
     option = option.item() if isinstance(option, np.generic) else option
     if not isinstance(option, str | int):
         return as_real(option, f"each option of {name!r} that is not text")
@@ -179,7 +185,7 @@ def _as_option(option: Any, name: str) -> Option:
     return option
 
 
-def _as_descriptors(frame: Frame, name: str) -> tuple[tuple[float, ...], ...]:
+def _as_descriptors(frame: "DataFrame", name: str) -> tuple[tuple[float, ...], ...]:
     table = Table.of(frame.rename_axis(index=None), f"the descriptors of {name!r}")
     if not table.names:
         raise ValueError(f"{table.title} have no columns; pass the options as a list")

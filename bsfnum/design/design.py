@@ -3,36 +3,37 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from bsfnum._inputs import as_count, next_seed, require_type, to_numpy
+from bsfnum._inputs import as_count, next_seed, require_type
 from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._tables import Column, Frame, Table, TableLike, agree, as_names, is_table
+from bsfnum._tables import Column, Table, TableLike, agree, as_names, is_table
 from bsfnum.bezier.smooth import default_space, layout_of, smooth_space
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.design import catalogue as catalogues
 from bsfnum.design.cells import Cells
-from bsfnum.design.choice import Choice
-from bsfnum.design.factor import Factor, Where, first_of_each
+from bsfnum.design.factor import Axis, Factor, Where, coordinates, first_of_each, kind_named
 from bsfnum.design.limits import Limit
 from bsfnum.design.mixture import Mixture
 from bsfnum.design.neighbours import Neighbourhood
-from bsfnum.design.range import Range
 from bsfnum.design.sampler import Sampler
 from bsfnum.gp import Frame as Scaling
-from bsfnum.gp import Layout
+from bsfnum.gp import Layout, Sites
 from bsfnum.points import Points, unpack
+from bsfnum.typing import ArrayLike
 
-KINDS: dict[str, type[Factor]] = {kind.__name__: kind for kind in (Mixture, Range, Choice, Cells)}
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 MAX_FACTORS, MAX_COLUMNS, MAX_LIMITS = 50, 128, 100
 SAME = 2e-7  # settings this close in every key are one experiment, even through float32
 _REGION = 512
 
-DomainLike = Any  # what `Design.of` takes
+DomainLike: TypeAlias = "Design | Factor | BezierSpace | Points | TableLike | ArrayLike"
 
 
 class Design:
@@ -46,6 +47,14 @@ class Design:
     Attributes:
         names: The columns of settings.
         catalogue: The only settings that may be asked for, if it came from a table.
+
+    Examples:
+        >>> from bsfnum import Choice, Design, Limit, Mixture, Range
+        >>> paint = Mixture(["resin", "solvent"], step=5, total=100)
+        >>> factors = paint, Range("temp", 120, 180), Choice("catalyst", ["tin", "zinc"])
+        >>> design = Design(*factors, limits=[Limit({"resin": 1, "temp": 0.5}, high=130)])
+        >>> design.sample(3, seed=0).columns.tolist()
+        ['resin', 'solvent', 'temp', 'catalyst']
     """
 
     def __init__(self, *factors: Factor, limits: Iterable[Limit] = ()) -> None:
@@ -82,6 +91,11 @@ class Design:
         Args:
             frame: The settings that can be run, one a row, with no column of results.
             mixture: The columns that are parts, whose rows have a common sum.
+
+        Examples:
+            >>> from bsfnum import Design
+            >>> Design.from_table({"temp": [120, 150], "catalyst": ["tin", "zinc"]})
+            <Design of 2 rows of temp, catalyst>
         """
         table = catalogues.as_catalogue(frame, MAX_COLUMNS)
         return cls.listing(*catalogues.factors_of(table, mixture))
@@ -115,6 +129,7 @@ class Design:
             )
         if isinstance(domain, list | tuple) and any(isinstance(each, Factor) for each in domain):
             raise TypeError("domain is a list of factors; pass Design(*factors)")
+        domain = cast("Points | ArrayLike", domain)
         parameters, cell_ids = unpack(domain, "the catalogue")
         cells = Cells(default_space(parameters, cell_ids, space, "the catalogue"))
         cells.space.validate(domain, "the catalogue")
@@ -122,8 +137,8 @@ class Design:
             raise ValueError("the catalogue is empty")
         return cls.listing([cells], cells.settings(Points(parameters, cell_ids)))
 
-    def sample(self, n: int, *, seed: int | None = None) -> Frame:
-        """Draw a DataFrame of n distinct settings that keep every limit and step."""
+    def sample(self, n: int, *, seed: int | None = None) -> "DataFrame":
+        """Draw `n` distinct settings that keep every limit and step. `seed` repeats the draw."""
         import pandas
 
         n, random = as_count(n, "n"), np.random.default_rng(next_seed(seed))
@@ -151,6 +166,19 @@ class Design:
     @property
     def mixtures(self) -> list[Mixture]:
         return [factor for factor in self.factors if isinstance(factor, Mixture)]
+
+    @property
+    def categorical(self) -> dict[str, Factor]:
+        """The factors that are a column of options, by its name."""
+        return {factor.names[0]: factor for factor in self.factors if factor.codes is not None}
+
+    @property
+    def ranges(self) -> dict[str, Axis]:
+        """The columns that vary on their own between two bounds."""
+        alone = {
+            factor.names[0]: factor.axes[0] for factor in self.factors if len(factor.axes) == 1
+        }
+        return {name: axis for name, axis in alone.items() if axis.low < axis.high}
 
     # Settings, and their other forms
 
@@ -183,7 +211,7 @@ class Design:
     def from_points(self, points: Points) -> Floats:
         if isinstance(first := self.factors[0], Cells):
             return first.settings(points)
-        rows = to_numpy(points.parameters).astype(np.float64)
+        rows = coordinates(points)
         if len(rows) and (rows.shape[1] != len(self.names) or points.cell_ids.any()):
             raise ValueError(
                 f"points has width {rows.shape[1]}, but must lie in cell 0 with a column for each "
@@ -192,7 +220,7 @@ class Design:
         rows, where = rows.reshape(-1, len(self.names)), "points row {}".format
         return np.asarray(self._joined(lambda f, own: f.from_points(own, where), rows))
 
-    def features(self, settings: Floats) -> Any:
+    def features(self, settings: Floats) -> Sites:
         return self._joined(lambda factor, own: factor.features(own), settings)
 
     def keys(self, settings: Floats) -> Floats:
@@ -327,7 +355,7 @@ class Design:
 
     # Other designs
 
-    def holding(self, where: Mapping[str, Any] | None) -> "Design":
+    def holding(self, where: Mapping[str, str | float] | None) -> "Design":
         """Give the part of the design in which some columns have the given values."""
         if where is None or where == {}:
             return self
@@ -346,11 +374,10 @@ class Design:
             if not len(held.offered):
                 raise ValueError(f"no row of the catalogue has where={dict(where)}")
         else:
-            factors = []
+            factors, named = [], {self.names[k]: float(value) for k, value in values.items()}
             try:
                 for factor in self.factors:
-                    read = table.numbers if factor.axes else table.cells
-                    own = {name: read(name)[0] for name in factor.names if name in table}
+                    own = {name: named[name] for name in factor.names if name in named}
                     factors.append(factor.holding(own) if own else factor)
                 held = Design(*factors, limits=self.limits)
             except ValueError as error:
@@ -393,7 +420,7 @@ class Design:
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> "Design":
-        factors = [KINDS[kind].from_description(each) for kind, each in description["factors"]]
+        factors = [kind_named(kind).from_description(each) for kind, each in description["factors"]]
         design = cls(*factors, limits=[Limit(**each) for each in description["limits"]])
         if description["catalogue"] is not None:
             design.catalogue = catalogues.unpacked(description["catalogue"], len(design.names))

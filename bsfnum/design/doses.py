@@ -42,7 +42,11 @@ class Doses:
     """
 
     def __init__(
-        self, bounds: Any, steps: Sequence[float], total: float, max_parts: int | None
+        self,
+        bounds: Sequence[tuple[float, float]],
+        steps: Sequence[float],
+        total: float,
+        max_parts: int | None,
     ) -> None:
         shares = [share(step, total) for step in steps]
         self.units = math.lcm(*(each.denominator for each in shares))

@@ -10,20 +10,28 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bsfnum._inputs import to_numpy
 from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._tables import Column, Table
+from bsfnum._tables import Cell, Column, Table
 from bsfnum.gp import Block
+from bsfnum.points import Points
 
 Where = Callable[[int], str]  # names a row in an error
 SLACK = 1e-9  # of a scale, so that bounds such as 1/3 or 0.1 + 0.2 mean what they seem to
+_KINDS: dict[str, type["Factor"]] = {}
 
 
-def as_real(value: Any, name: str) -> float:
+def as_real(value: object, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r:.80}")
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value}")
     return float(value)
+
+
+def coordinates(points: Points) -> Floats:
+    """Give a float64 copy of the points' (rows, columns) parameters."""
+    return to_numpy(points.parameters).astype(np.float64)
 
 
 def tidy(values: Floats, scale: float | Floats) -> Floats:
@@ -78,30 +86,56 @@ class Grid:
 class Factor(abc.ABC):
     """A frozen dataclass that owns some columns. Its methods see those columns alone.
 
+    A new kind is a subclass in a file of its own. Importing it, as `design/__init__.py` does, lets
+    a stored campaign find it by the name of its class. It must supply:
+
+    - `names` and `blocks`, as class attributes, as properties, or through `_set`;
+    - `draw`, `features`, `deviations` and `holding`, over (rows, columns) float64 settings;
+    - hashable fields that its constructor takes back unchanged from JSON, or else its own
+      `description` and `from_description`.
+
+    The rest has defaults. Cells are read and written as numbers; for anything else, override `read`
+    and `cells`. With `axes`, the design keeps it on them and moves it along them. Without, it is
+    moved by `neighbours`, which draws afresh, and without `codes` either, nothing is `outside` it
+    and a report describes it by `str`.
+
     Attributes:
         names: Its columns.
-        blocks: How the surrogate reads its features.
-        axes: One for each column, if limits may weigh them.
+        blocks: How the surrogate reads its features. Their widths add up to that of `features`.
+        axes: One for each column, if they are numbers between bounds, which limits may weigh.
+        codes: If it is one column of options with no order, the numbers, from 0, of those on offer.
+            Its cells may then be text, and effects, plots and formulas go option by option.
     """
 
     names: tuple[str, ...]
     blocks: tuple[Block, ...]
     axes: tuple[Axis, ...] = ()
+    codes: Ints | None = None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if (taken := _KINDS.get(cls.__name__, cls).__module__) != cls.__module__:
+            raise TypeError(
+                f"{taken} already has a factor named {cls.__name__}, and files know a kind by its "
+                "name alone; choose another"
+            )
+        _KINDS[cls.__name__] = cls
 
     @abc.abstractmethod
     def draw(self, count: int, random: np.random.Generator) -> Floats:
         """Give that many distinct settings in random order, or all if there are fewer."""
 
     @abc.abstractmethod
-    def features(self, settings: Floats) -> Floats: ...
+    def features(self, settings: Floats) -> Floats:
+        """Give (rows, features) numbers of size about one, equal only for one experiment."""
 
     @abc.abstractmethod
     def deviations(self, settings: Floats, planned: Floats) -> Floats:
         """Give how far each cell is from its plan, as a share of that column's range."""
 
     @abc.abstractmethod
-    def holding(self, values: Mapping[str, Any]) -> Self:
-        """Give the factor with some columns held at the user's values."""
+    def holding(self, values: Mapping[str, float]) -> Self:
+        """Give a factor that draws only these settings of some columns, or raise ValueError."""
 
     def read(self, table: Table) -> Floats:
         """Give a table's settings, with NaN for a blank."""
@@ -121,6 +155,11 @@ class Factor(abc.ABC):
         """Give the columns as the user writes them."""
         return list(settings.T.copy())
 
+    def offered_options(self, without: Sequence[int] = ()) -> list[Cell]:
+        """Give the options of `codes` as the user writes them, leaving out some by number."""
+        codes = np.array([] if self.codes is None else self.codes, np.float64)
+        return list(self.cells(codes[~np.isin(codes, without), None])[0].tolist())
+
     def to_points(self, settings: Floats) -> Floats:
         return settings
 
@@ -132,7 +171,9 @@ class Factor(abc.ABC):
         return self.features(settings)
 
     def outside(self, settings: Floats) -> NDArray[np.bool_]:
-        """Mark the cells that are beyond their bounds."""
+        """Mark the cells that are beyond their bounds, or are not options on offer."""
+        if self.codes is not None:
+            return ~np.isin(settings, self.codes)
         if not self.axes:
             return np.zeros(settings.shape, bool)
         slack = SLACK * (grid := Grid(self.axes)).scale
@@ -162,8 +203,18 @@ class Factor(abc.ABC):
     def from_description(cls, description: Mapping[str, Any]) -> Self:
         return cls(**description)
 
-    def _set(self, **fields: Any) -> None:
+    def _set(self, **fields: object) -> None:
         self.__dict__.update(fields)
+
+
+def kind_named(name: str) -> type[Factor]:
+    """Find the class of a stored factor."""
+    if name not in _KINDS:
+        raise ValueError(
+            f"it has a factor of the kind {name!r}, which is not among {sorted(_KINDS)}; first "
+            "import the module that defines it, or upgrade bsfnum"
+        )
+    return _KINDS[name]
 
 
 def first_of_each(rows: np.ndarray) -> Ints:

@@ -28,6 +28,13 @@ class Limit:
         coefficients: The weight of each name in the sum, or a list of names that each count once.
         low: The least that the sum may be.
         high: The most. With `low` the same, the sum is held there.
+
+    Examples:
+        >>> from bsfnum import Limit
+        >>> print(Limit(["resin", "hardener"], high=65))
+        resin + hardener <= 65
+        >>> print(Limit({"resin": 1, "hardener": -2}, low=0))
+        resin - 2 * hardener >= 0
     """
 
     coefficients: dict[str, float]

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,9 +18,11 @@ from bsfnum.bezier.smooth import REGION_POINTS
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.design.amounts import checked_amounts, equal_parts, fractions, making_way
 from bsfnum.design.doses import MAX_UNITS, Doses, share
-from bsfnum.design.factor import SLACK, Axis, Factor, Grid, Where, as_real, first_of_each, tidy
+from bsfnum.design.factor import SLACK, Axis, Factor, Grid, Where, first_of_each, tidy
 from bsfnum.gp import Block, Kind
 from bsfnum.points import Points
+
+Bounds = Sequence[float | None] | None  # (low, high)
 
 _SWEEPS = 30
 _ATTEMPTS = 30  # at rounding blends to fine steps, before they are tabulated after all
@@ -40,6 +42,14 @@ class Mixture(Factor):
             in which case the other parts move by the greatest common divisor of steps and total.
         total: What each blend adds up to, such as 100 for percent.
         max_parts: The most parts that one blend may hold.
+
+    Examples:
+        >>> from bsfnum import Mixture
+        >>> paint = Mixture(["resin", "solvent", "pigment"], {"resin": (50, 70)}, 10, total=100)
+        >>> paint.size
+        15
+        >>> paint.sample(4, seed=0).parameters.shape
+        torch.Size([4, 3])
     """
 
     names: tuple[str, ...]
@@ -51,8 +61,8 @@ class Mixture(Factor):
     def __init__(
         self,
         names: Iterable[str],
-        bounds: Any = None,
-        step: Any = None,
+        bounds: Bounds | Iterable[Bounds] | Mapping[str, Bounds] = None,
+        step: float | Iterable[float | None] | Mapping[str, float | None] | None = None,
         total: float = 1.0,
         max_parts: int | None = None,
     ) -> None:
@@ -127,7 +137,10 @@ class Mixture(Factor):
         return math.comb(int(rivals.sum()), int(rivals[: most - required].sum()))
 
     def sample(self, n: int, *, seed: int | None = None) -> Points:
-        """Draw n distinct blends, uniformly and without rejection."""
+        """Draw `n` distinct blends, uniformly and without rejection.
+
+        They are (n, parts) fractions of the total. The same `seed` gives the same blends.
+        """
         if (n := as_count(n, "n")) > self.size:
             raise ValueError(f"n={n} exceeds the {self.size} blend(s) of this mixture")
         require_memory(8 * n * len(self.names), f"sampling {n:,} blends", "lower n")
@@ -218,10 +231,10 @@ class Mixture(Factor):
         ranges = np.where(high - low > SLACK, high - low, np.maximum(high, SLACK))
         return np.asarray(np.abs(settings - planned) / (ranges * self.total))
 
-    def holding(self, values: Mapping[str, Any]) -> "Mixture":
+    def holding(self, values: Mapping[str, float]) -> "Mixture":
         bounds = dict(zip(self.names, self.bounds, strict=True))
-        for name, value in values.items():
-            (low, high), amount = bounds[name], as_real(value, repr(name))
+        for name, amount in values.items():
+            low, high = bounds[name]
             if not low <= amount <= high:
                 raise ValueError(f"{name!r} lies from {low:.9g} to {high:.9g}, not at {amount:.9g}")
             bounds[name] = amount, amount
@@ -255,7 +268,7 @@ def _sample_within(low: Floats, high: Floats, n: int, random: np.random.Generato
     return np.asarray(np.clip(low + rows.T, low, high))
 
 
-def _for_each_part(value: Any, names: tuple[str, ...], label: str, shared: bool) -> list[Any]:
+def _for_each_part(value: object, names: tuple[str, ...], label: str, shared: bool) -> list[Any]:
     if isinstance(value, Mapping):
         if unknown := [name for name in value if name not in names]:
             raise ValueError(f"{label} names {unknown}, which the parts {list(names)} lack")
@@ -269,7 +282,7 @@ def _for_each_part(value: Any, names: tuple[str, ...], label: str, shared: bool)
     return entries
 
 
-def _as_limits(pair: Any, name: str, total: float) -> tuple[float, float]:
+def _as_limits(pair: Bounds, name: str, total: float) -> tuple[float, float]:
     pair = (None, None) if pair is None else pair
     if not np.iterable(pair) or len(ends := list(pair)) != 2:
         raise ValueError(f"the bounds of {name!r} must be a pair (low, high), not {pair!r:.80}")
@@ -285,7 +298,7 @@ def _as_limits(pair: Any, name: str, total: float) -> tuple[float, float]:
     return low, min(high, max(total, low))
 
 
-def _as_steps(steps: list[Any], total: float) -> tuple[float, ...] | None:
+def _as_steps(steps: list[float | None], total: float) -> tuple[float, ...] | None:
     steps = [None if step is None else as_positive(step, "step") for step in steps]
     if not any(steps):
         return None

@@ -26,6 +26,13 @@ class Range(Factor):
         step: The smallest change that can be set. By default any can.
         log: Whether ratios matter and not differences, as for a concentration over decades.
         values: The only values that can be set, in place of `low`, `high` and `step`.
+
+    Examples:
+        >>> from bsfnum import Design, Range
+        >>> sorted(Design(Range("temp", 120, 180, step=30)).sample(3)["temp"])
+        [120.0, 150.0, 180.0]
+        >>> Range("dose", values=[10, 0.1, 1], log=True)
+        Range('dose', values=[0.1, 1.0, 10.0], log=True)
     """
 
     name: str
@@ -108,8 +115,8 @@ class Range(Factor):
             )
         return super().checked(settings, where)
 
-    def holding(self, values: Mapping[str, Any]) -> "Range":
-        value = as_real(values[self.name], repr(self.name))
+    def holding(self, values: Mapping[str, float]) -> "Range":
+        value = values[self.name]
         if not agree(value, allowed := self._snapped(np.array([value]))[0]):
             raise ValueError(f"{self!r:.200} does not allow {value:.9g}; the nearest is {allowed}")
         return Range(self.name, values=[allowed], log=self.log)

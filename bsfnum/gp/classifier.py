@@ -16,6 +16,7 @@ from bsfnum.gp.descent import Search, descend
 from bsfnum.gp.layout import Layout, Sites, chunks
 from bsfnum.gp.priors import Prior, Radial, usual_prior
 from bsfnum.gp.process import Observations
+from bsfnum.gp.warps import Warp
 
 # Prior variances: from failures that strike anywhere alike, to those that a sharp edge bounds.
 _SCALES = 0.01, 4.0, 1000.0
@@ -58,7 +59,7 @@ def fit_classifier(layout: Layout, sites: Sites, succeeded: NDArray[np.bool_]) -
     sites, signs, none = sites[rows], np.where(succeeded[rows], 1.0, -1.0), np.zeros(len(rows))
     priors = [usual_prior(layout, sites)]
     if np.ptp(signs) and len(rows) > 4 and layout.edges is None:
-        data = Observations(sites, (signs - signs.mean()) / signs.std(), none + 1, none, none)
+        data = Observations(sites, Warp.of(signs, none + 1).exactly(signs), none + 1, none, none)
         priors += [descend(Search(layout.frame(sites), data, shaped=True).start()).prior]
     # A regression needs short lengths to follow a step, which the probit link makes for nothing.
     priors += [

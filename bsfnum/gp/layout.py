@@ -43,7 +43,7 @@ class Layout:
 
     blocks: Sequence[Block]
     region: Floats | None = None
-    edges: Any = None
+    edges: "scipy.sparse.sparray | None" = None
 
     def __post_init__(self) -> None:
         for kind, width in self.blocks:

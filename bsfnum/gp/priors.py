@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import scipy.sparse
@@ -99,12 +99,12 @@ class Net:
     `decay` means about the same on any net.
     """
 
-    edges: Any
+    edges: scipy.sparse.sparray
     order: int
     decay: float
 
     @cached_property
-    def _shifted(self) -> Any:
+    def _shifted(self) -> scipy.sparse.sparray:
         size = self.edges.shape[1]
         return self.edges.T @ self.edges * (size / self.decay) + scipy.sparse.eye_array(size)
 
@@ -114,7 +114,7 @@ class Net:
         return solve
 
     @property
-    def precision(self) -> Any:
+    def precision(self) -> scipy.sparse.sparray:
         """The sparse inverse of the columns' covariance."""
         return matrix_power(self._shifted, self.order) / self.edges.shape[1]
 
@@ -141,7 +141,7 @@ def squared_distances(prior: Prior, a: Sites, b: Sites) -> Floats:
     return np.asarray(distances.clip(min=0))
 
 
-def usual_net(edges: Any) -> Net:
+def usual_net(edges: scipy.sparse.sparray) -> Net:
     return Net(edges, order=2, decay=20.0)
 
 

@@ -4,10 +4,13 @@ import io
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bsfnum._storage import PathLike
-from bsfnum._tables import Frame, escaped
+from bsfnum._tables import escaped
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 class Style(NamedTuple):
@@ -22,7 +25,9 @@ class Style(NamedTuple):
     options: tuple[str, ...] = ()
 
 
-def write_table(frame: Frame, path: PathLike, styles: Mapping[str, Style] | None = None) -> bytes:
+def write_table(
+    frame: "DataFrame", path: PathLike, styles: Mapping[str, Style] | None = None
+) -> bytes:
     """Give the bytes of a file in the format that its name ends in."""
     suffix = Path(path).suffix.lower()
     if suffix == ".xlsx":
@@ -49,7 +54,7 @@ def _decimals(values: list[Any]) -> int | None:
     return next((k for k in range(most) if all(round(each, k) == each for each in sizes)), most)
 
 
-def _workbook(frame: Frame, styles: Mapping[str, Style]) -> bytes:
+def _workbook(frame: "DataFrame", styles: Mapping[str, Style]) -> bytes:
     import openpyxl
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
     from openpyxl.styles import Alignment, Border, Font, PatternFill, Side

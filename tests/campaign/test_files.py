@@ -158,9 +158,9 @@ def test_version_1_gives_what_its_own_release_gave_and_goes_on(name, tmp_path):
     assert ("at first failed: spilt" in campaign.runs.reason.tolist()) == (name == "bench")
 
     sheet = pd.read_csv(io.StringIO(old["sheet"]))
-    waiting = sheet.point_id.isin(campaign.pending["point_id"])
-    sheet.loc[waiting, [c for c in sheet if c in ("gloss", "cost", "value")]] = 2.5
-    assert campaign.tell(sheet).added == sheet.point_id[waiting].tolist()
+    pending = sheet.point_id.isin(campaign.pending["point_id"])
+    sheet.loc[pending, [c for c in sheet if c in ("gloss", "cost", "value")]] = 2.5
+    assert campaign.tell(sheet).added == sheet.point_id[pending].tolist()
     campaign.ask(1)
     assert Campaign.load(path).runs.equals(campaign.runs)
 

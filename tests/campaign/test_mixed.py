@@ -93,7 +93,7 @@ def test_another_site_s_results_and_similar_options_carry_over():
 def test_set_design_keeps_every_run(tmp_path):
     campaign = Campaign(COATING, path := tmp_path / "file", seed=0)
     campaign.run(gloss, 20, 10, progress=False)
-    waiting, before = campaign.ask(2, where={"catalyst": "tin"}), campaign.runs
+    pending, before = campaign.ask(2, where={"catalyst": "tin"}), campaign.runs
     narrower = Design(
         Mixture(COATING.names[:4], {"resin": (40, 50)}, step=1, total=100),
         Range("temp", 150, 200, step=10),
@@ -106,7 +106,7 @@ def test_set_design_keeps_every_run(tmp_path):
     assert campaign.design == narrower
     assert campaign.runs.equals(before)
     assert rmse(campaign, before[:20], before.value[:20]) < 1
-    campaign.tell(waiting, gloss(waiting))
+    campaign.tell(pending, gloss(pending))
     batch = campaign.ask(12)
     assert set(batch["catalyst"]) == {"iron", "zinc"}
     assert batch["pigment"].max() <= 10 < 40 <= batch["resin"].min()

@@ -7,7 +7,8 @@ import numpy as np
 from bsfnum._kernels.runtime import Floats
 from bsfnum.campaign.acquisition.gaps import gaps
 from bsfnum.campaign.acquisition.outlook import BARRED, Outlook
-from bsfnum.design import Choice, Range
+from bsfnum.design import Mixture
+from bsfnum.design.cells import Cells
 
 # Each outweighs the next. A gap is about one at most.
 _REPEATED_OPTION, _CENTRE, _NEW_BOUND = -1e5, 1e3, 3.0
@@ -40,12 +41,15 @@ class Spread:
         for (factor, own), (_, runs), (_, ends) in zip(
             *map(design.split, (settings, self.runs, self.ends)), strict=True
         ):
-            if isinstance(factor, Choice):
-                uses = np.bincount(runs[:, 0].astype(np.int64), minlength=len(factor.known))
+            if factor.codes is not None:
+                uses = np.bincount(
+                    runs[runs >= 0].astype(np.int64), minlength=factor.codes.max() + 1
+                )
                 scores += _REPEATED_OPTION * uses[own[:, 0].astype(np.int64)]
                 continue
             # A mixture's upper bounds are as many separate corners, which a batch cannot spare.
-            for end in ends if isinstance(factor, Range) else ends[:1]:
+            sides = 1 if isinstance(factor, Mixture | Cells) else 2 if factor.axes else 0
+            for end in ends[:sides]:
                 reached = (own == end) & (ends[0] < ends[1])
                 scores += _NEW_BOUND * (reached & ~(runs == end).any(axis=0)).sum(axis=1)
                 on_bound |= reached.any(axis=1)

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from bsfnum.campaign.plots.scene import BEST, BLUE, GREEN, Scene, axes, plain, scale_of, spaced
-from bsfnum.design import Choice, Range
 
 _MOST_BARS = _MOST_OPTIONS = 12
 
@@ -30,16 +29,16 @@ def trace(scene: Scene, factor: str, output: int | str, ax: Axes | None) -> Axes
         raise ValueError(f"{factor!r} is not among the settings, {list(design.names)}")
     column = design.names.index(factor)
     [owner] = [each for each in design.factors if factor in each.names]
-    if isinstance(owner, Choice):
-        values = owner.draw(len(owner.options), np.random.default_rng(0))[:, 0]
+    if owner.codes is not None:
+        values = owner.draw(len(owner.codes), np.random.default_rng(0))[:, 0]
     else:
-        log = isinstance(owner, Range) and owner.log
+        log = bool(owner.axes) and owner.axes[owner.names.index(factor)].log
         values = spaced(*design.extent[:, column].tolist(), log=log, count=120)
     settings = design.with_column(anchor.repeat(len(values), axis=0), column, values)
     sites, ax = design.features(settings), axes(ax)
     mean, (low, high) = fit.predict(sites), fit.interval(sites, 0.95, noise=False)
     here = anchor[0, column]
-    if isinstance(owner, Choice):
+    if owner.codes is not None:
         ranked = np.argsort(-mean, kind="stable")
         rows = ranked[np.sort(np.argsort(values[ranked] != here, kind="stable")[:_MOST_OPTIONS])]
         spread = np.abs([mean - low, high - mean])[:, rows]

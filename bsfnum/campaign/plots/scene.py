@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +13,9 @@ from bsfnum.campaign.effects import effects
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.surrogate import NO_MODEL, Surrogate
 from bsfnum.gp import ModelAverage
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2563a8", "#d9730d", "#2e8540", "#c62828", "#8a8f98"
 BEST: dict[str, Any] = {
@@ -64,7 +67,7 @@ class Scene:
         return self.record.design.centre
 
     @cached_property
-    def effects(self) -> Any:
+    def effects(self) -> "DataFrame":
         return effects(self.record, self.surrogate)
 
 

@@ -23,7 +23,8 @@ from bsfnum.campaign.plots.scene import (
     scale_of,
     spaced,
 )
-from bsfnum.design import Design, Mixture, Range
+from bsfnum.design import Design, Mixture
+from bsfnum.design.amounts import normalised
 from bsfnum.design.cells import Cells
 
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, 3**0.5 / 2]])
@@ -173,9 +174,7 @@ def ternary(
         ax.plot([], [], color=colour, label=f"\N{ZERO WIDTH SPACE}{plain(names[part], 16)}")
     for rows, style in _marks(scene):
         # With more parts than three, a run is drawn where its ratios of these lie.
-        rows = (
-            total * rows[:, columns] / rows[:, columns].sum(axis=1, keepdims=True).clip(min=1e-300)
-        )
+        rows = total * normalised(rows[:, columns])
         sides = np.roll(polygon, -1, axis=0) - polygon
         if len(
             rows := rows[
@@ -243,11 +242,7 @@ def contour(
 ) -> Axes:
     """Draw two ranges, leaving blank what breaks a limit."""
     design = scene.record.design
-    ranges = {
-        each.name: each
-        for each in design.factors
-        if isinstance(each, Range) and each.low < each.high
-    }
+    ranges = design.ranges
     if x == y or not {x, y} <= set(ranges):
         raise ValueError(
             f"a contour plot needs two of the ranges that vary, which are {list(ranges)}"

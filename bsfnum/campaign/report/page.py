@@ -5,14 +5,15 @@ import io
 import itertools
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bsfnum._tables import ID, shown
@@ -23,8 +24,11 @@ from bsfnum.campaign.record import Record
 from bsfnum.campaign.report.summary import summary
 from bsfnum.campaign.status import status
 from bsfnum.campaign.surrogate import FEWEST, distinct
-from bsfnum.design import Mixture, Range
+from bsfnum.design import Mixture
 from bsfnum.design.cells import Cells
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _MOST_OUTPUTS, _MOST_TRACES, _MOST_PAIRS, _MOST_FRONT = 4, 6, 3, 15
 _STYLE: Any = {
@@ -67,7 +71,7 @@ def _picture(
 
 def _progress(scene: Scene) -> Iterator[Picture]:
     aims, record = scene.record.aims, scene.record
-    names: list[Any] = [None] if aims.is_weighted else list(aims.objectives)
+    names: list[str | None] = [None] if aims.is_weighted else list(aims.objectives)
     names = [*names, *aims.specifications] or list(record.columns)
     for name in names[:_MOST_OUTPUTS] if record.observed else ():
         yield _picture(
@@ -93,7 +97,7 @@ def _factors(scene: Scene, name: str) -> Iterator[Picture]:
         f"How much each setting moves {name}.", partial(plots.importances, scene, name), height
     )
 
-    def traces(panels: Any) -> None:
+    def traces(panels: Iterable[Axes]) -> None:
         for factor, ax in zip(ranked, panels, strict=False):
             plots.trace(scene, factor, name, ax)
 
@@ -128,9 +132,7 @@ def _slices(scene: Scene, name: str) -> Iterator[Picture]:
                 yield _picture(
                     caption(parts), partial(plots.ternary, scene, name, "prediction", parts), 3.7
                 )
-    ranges = {
-        each.name for each in design.factors if isinstance(each, Range) and each.low < each.high
-    }
+    ranges = design.ranges
     if len(pair := [each for each in ranked if each in ranges][:2]) == 2 and pair[0] in matter:
         yield _picture(
             caption(pair), partial(plots.contour, scene, pair[0], pair[1], name, "prediction"), 3.5
@@ -189,7 +191,7 @@ def _runs(record: Record, suspects: list[int]) -> dict[str, Any]:
     return {"columns": ["run", "batch", *columns[2:]], "rows": rows}
 
 
-def _recipes(record: Record, recipes: list[Any]) -> list[tuple[str, list[str]]]:
+def _recipes(record: Record, recipes: list["DataFrame"]) -> list[tuple[str, list[str]]]:
     """Give a row for each setting, output and specification, across some one-row frames."""
     own, rows = partial(answers.own_column, record), [each.iloc[0] for each in recipes]
     lines = [(name, [words.number(row[name], 6) for row in rows]) for name in record.design.names]

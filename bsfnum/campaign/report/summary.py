@@ -1,6 +1,6 @@
 """The report's opening sentences."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from bsfnum.campaign.goals import Aims
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.status import Status
 from bsfnum.campaign.words import counted, listed, number, wish
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _MOST_SETTINGS = 8
 
@@ -25,8 +28,8 @@ def purpose(record: Record) -> str:
 def summary(
     record: Record,
     status: Status,
-    best: Any,
-    effects: Any,
+    best: "DataFrame | None",
+    effects: "DataFrame | None",
     explained: dict[str, float],
     suspects: list[int],
 ) -> list[str]:
@@ -52,10 +55,10 @@ def summary(
     return [first, _finding(record, best, effects), advice]
 
 
-def _finding(record: Record, best: Any, effects: Any) -> str:
-    if best is None and effects is None:
-        return "There is a model of the response over the whole space."
+def _finding(record: Record, best: "DataFrame | None", effects: "DataFrame | None") -> str:
     if best is None:
+        if effects is None:
+            return "There is a model of the response over the whole space."
         leaders = effects[effects.importance > 0].groupby("output", sort=False).first().factor
         pairs = [f"{factor} for {output}" for output, factor in leaders.items()]
         return f"What matters most is {listed(pairs)}." if pairs else "No result has varied so far."
