@@ -35,3 +35,7 @@ def threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-figures", action="store_true", help="keep the tutorials' pictures")

@@ -11,8 +11,8 @@ from matplotlib import pyplot as plt
 from tests.conftest import ROOT
 
 ENTRIES = re.findall(
-    r"^::: (?!bsfnum.typing)(\S+)(?:\n.*\n +members: \[(.*)\])?",
-    (ROOT / "docs" / "api.md").read_text(),
+    r"^::: (\S+)(?:\n.*\n +members: \[(.*)\])?",
+    (ROOT / "docs" / "api.md").read_text().partition("## Types")[0],
     re.MULTILINE,
 )
 # Users get these from a call, and do not make them.

@@ -5,10 +5,8 @@ of its option. *Points* hold the same, but with a mixture's parts as fractions. 
 the surrogate reads.
 """
 
-from bsfnum.design.choice import Choice
-from bsfnum.design.design import Design
-from bsfnum.design.limits import Limit
-from bsfnum.design.mixture import Mixture
-from bsfnum.design.range import Range
-
-__all__ = ["Choice", "Design", "Limit", "Mixture", "Range"]
+from bsfnum.design.choice import Choice as Choice
+from bsfnum.design.design import Design as Design
+from bsfnum.design.limits import Limit as Limit
+from bsfnum.design.mixture import Mixture as Mixture
+from bsfnum.design.range import Range as Range

@@ -4,7 +4,16 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples, fit, fit_smooth
+from bsfnum import (
+    BezierModel,
+    BezierSpace,
+    ConvergenceWarning,
+    Ensemble,
+    Points,
+    Samples,
+    fit,
+    fit_smooth,
+)
 from bsfnum.bezier.basis import design, gram
 from bsfnum.bezier.smooth import SmoothPosterior, layout_of, projection
 from bsfnum.gp import fit_output
@@ -254,3 +263,18 @@ def test_the_model_and_its_draws_follow_a_warped_output():
     members = Ensemble.from_posterior(result.posterior, 50, seed=0).members(test)
     for values in result.posterior.mean(test), result.model(test), members.mean(0):
         assert (values / truth - 1).abs().max() < 0.15
+
+
+def test_a_model_that_cannot_follow_its_posterior_is_no_success(monkeypatch):
+    space = BezierSpace.simplex(1, 1)
+    monkeypatch.setattr(
+        projection,
+        "_ladder",
+        lambda _: ([*space.with_degree(3).shapes], grid(space, 99).parameters.numpy()),
+    )
+    seen = grid(space, 40)
+    values = torch.sin(20 * seen.parameters[:, 0])
+    with pytest.warns(ConvergenceWarning, match="posterior.mean"):
+        result = fit_smooth(Samples(seen, values))
+    assert (result.status, result.success) == ("degree_limit", False)
+    torch.testing.assert_close(result.posterior.mean(seen)[:, 0], values, rtol=0, atol=1e-3)

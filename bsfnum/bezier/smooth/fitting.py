@@ -1,5 +1,6 @@
 """A fit with no degree or penalty to choose."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from bsfnum._inputs import require_type, to_numpy
 from bsfnum.bezier.problem import Problem
-from bsfnum.bezier.results import FitDiagnostics, FitResult, MatrixDiagnostics
+from bsfnum.bezier.results import ConvergenceWarning, FitDiagnostics, FitResult, MatrixDiagnostics
 from bsfnum.bezier.smooth.posterior import SmoothPosterior
 from bsfnum.bezier.smooth.sites import as_sites, default_space, layout_of
 from bsfnum.bezier.space import BezierSpace
@@ -21,7 +22,8 @@ class SmoothFitResult(FitResult):
     """A `FitResult` with a posterior. Its metrics are `data_loss`, `data_mse` and `loo_mse`.
 
     `loo_mse` leaves out one distinct point at a time, and keeps the tuned priors. `outliers` holds,
-    for each output, the rows that look mistyped and were not believed.
+    for each output, the rows that look mistyped and were not believed. The status is
+    "degree_limit", and no success, if the model cannot follow the posterior among the samples.
     """
 
     posterior: SmoothPosterior
@@ -79,8 +81,18 @@ def fit_smooth(samples: Samples, space: BezierSpace | None = None) -> SmoothFitR
             f"; the model cannot follow output(s) {loose} over the whole domain, so predict with "
             "posterior.mean"
         )
+    status = "solved"
+    if failed := posterior._projected.failed:
+        status, message = (
+            "degree_limit",
+            (
+                f"no polynomial within the limit on control points follows output(s) {list(failed)}, "
+                "even among the samples; predict with posterior.mean"
+            ),
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
     outliers = tuple(torch.from_numpy(used[fit.outliers]) for fit in fits)
     for output, rows in enumerate(outliers):
         if len(rows):
             message += f"; row(s) {rows.tolist()} of output {output} look mistyped"
-    return SmoothFitResult(model, metrics, diagnostics, "solved", message, posterior, outliers)
+    return SmoothFitResult(model, metrics, diagnostics, status, message, posterior, outliers)

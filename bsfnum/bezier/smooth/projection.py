@@ -29,6 +29,7 @@ REGION_POINTS = 5800  # the nodes of the largest projection, and points to check
 # A ridge bounds the control points, and with them the rounding error of a prediction.
 _RIDGE, _REGION_RIDGE = 1e-9, 1e-12
 _NEGLIGIBLE = 1e-4  # of an output's variance
+_GROSS = 0.01  # of an output's variance: a mean squared miss that makes the model no fit
 _PATCH_RATIO = 10  # of the posterior variance overall to that near the data
 _TOLERANCE = 0.02  # of the posterior variance, for the mean squared error of a projection
 _CHECKS = 200
@@ -194,6 +195,7 @@ class Projected(NamedTuple):
     coefficients: Floats
     projectors: list[Projector]  # one for each output, or none on a glued space
     loose: NDArray[np.bool_]  # the outputs that the polynomial does not follow everywhere
+    failed: tuple[int, ...] = ()  # those that it misses by far, even among the observations
 
 
 def project(space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | None) -> Projected:
@@ -220,13 +222,22 @@ def project(space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | N
         for check in (near, overall)
     )
     spoilt = missed & (overall.variances > _PATCH_RATIO * near.variances)
+
+    def failures(projector: Projector, coefficients: Floats) -> tuple[int, ...]:
+        errors = near.errors(projector, coefficients)
+        return tuple(np.flatnonzero(errors > np.maximum(near.variances, _GROSS)).tolist())
+
     if not spoilt.any():
-        return Projected(whole.space, coefficients, [whole] * outputs, loose)
+        return Projected(
+            whole.space, coefficients, [whole] * outputs, loose, failures(whole, coefficients)
+        )
     patch = _near(shapes[0], observed, _CHECKS + REGION_POINTS)[_CHECKS:]
     local, within = _climb(shapes if spoilt.all() else whole.space.shapes, fits, patch, [near])
     coefficients = within if spoilt.all() else np.where(spoilt, within, coefficients)
     projectors = [local if each else whole for each in spoilt]
-    return Projected(local.space, coefficients, projectors, loose | spoilt)
+    return Projected(
+        local.space, coefficients, projectors, loose | spoilt, failures(local, coefficients)
+    )
 
 
 def smooth_space(space: BezierSpace) -> BezierSpace:
