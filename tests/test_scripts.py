@@ -44,6 +44,22 @@ def test_the_guide_s_stored_metrics_are_current(tmp_path):
         np.testing.assert_allclose(new[name], value)
 
 
+def test_the_speed_comparison_lists_the_worst_ratio_first(tmp_path):
+    flags = (
+        "speed",
+        "agreeing members",
+        "one row repeated",
+        "--seconds",
+        0,
+        "--plot",
+        tmp_path / "a.png",
+    )
+    rows = [line.split("|") for line in run("comparisons", *flags).splitlines()[4:]]
+    ratios = [float(row[5].strip(" x")) for row in rows]
+    assert len(ratios) == 2
+    assert ratios == sorted(ratios)
+
+
 def test_the_labelling_benchmark_finds_that_auto_saves_labels():
     flags = "labels --pools digits --budgets 40 --seeds 2 --jobs 1 --strategies auto --alone"
     assert float(run("comparisons", "labelling", *flags.split()).split("|")[-2]) > 1.5

@@ -49,12 +49,34 @@ def line(row):
     return f"| {' | '.join(cells)} | {row.get('missed', '')} |"
 
 
+def plot(rows, path):
+    """Draw a dot for each row, by rival."""
+    import matplotlib.pyplot as plt
+
+    rivals = {}
+    for row in rows:
+        if row["rival"] and row["group"] != "scaling" and "=" not in row["rival"]:
+            rivals.setdefault(row["rival"], []).append(row["ratio"])
+    figure, ax = plt.subplots(figsize=(8, 3.4), layout="constrained")
+    for place, ratios in enumerate(rivals.values()):
+        heights = [place + 0.1 * (k % 5 - 2) * (len(ratios) > 9) for k in range(len(ratios))]
+        ax.scatter(sorted(ratios), heights, 16, alpha=0.75, color="tab:blue", linewidths=0)
+    ax.axvline(1, color="black", linewidth=0.8)
+    ax.set_yticks(range(len(rivals)), rivals)
+    ax.set(xscale="log", xlabel="the rival's time over bsfnum's, one dot for each timed call")
+    ax.xaxis.set_major_formatter("{x:,g}x")
+    ax.invert_yaxis()
+    ax.grid(axis="x", alpha=0.3)
+    figure.savefig(path)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="run the rows whose group or name has one of these")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=0.5, help="time spent on each figure")
     parser.add_argument("--output", type=Path, help="also write the rows here, as JSON")
+    parser.add_argument("--plot", type=Path, help="draw the speed-ups over other libraries here")
     options, rows = parser.parse_args(), []
     warnings.simplefilter("ignore")
     for case in CASES:
@@ -63,6 +85,8 @@ def main():
             print(line(rows[-1]), file=sys.stderr, flush=True)
     if options.output:
         options.output.write_text(json.dumps(rows, indent=1) + "\n")
+    if options.plot:
+        plot(rows, options.plot)
     print(f"{platform.platform()}, Python {platform.python_version()}, torch {torch.__version__}\n")
     print(
         "| Work | bsfnum (ms) | Rival | Rival (ms) | Speed-up | Missed |\n|---|--:|---|--:|--:|--:|"

@@ -216,8 +216,9 @@ def test_the_mean_follows_the_process_where_the_degree_cannot(monkeypatch):
     uniform = sample(TRIANGLE, 200, seed=1).parameters.numpy()
     monkeypatch.setattr(projection, "_ladder", lambda _: (list(TRIANGLE.shapes), uniform))
     seen, test = sample(TRIANGLE, 30, seed=0), grid(TRIANGLE, 8)
-    result = fit_smooth(Samples(seen, wave(seen)))
-    assert "posterior.mean" in result.message
+    with pytest.warns(ConvergenceWarning, match="posterior.mean"):
+        result = fit_smooth(Samples(seen, wave(seen)))
+    assert (result.status, result.success) == ("degree_limit", False)
     assert (
         rmse(result.posterior.mean, test, wave(test)) < 0.02 < rmse(result.model, test, wave(test))
     )
@@ -263,18 +264,3 @@ def test_the_model_and_its_draws_follow_a_warped_output():
     members = Ensemble.from_posterior(result.posterior, 50, seed=0).members(test)
     for values in result.posterior.mean(test), result.model(test), members.mean(0):
         assert (values / truth - 1).abs().max() < 0.15
-
-
-def test_a_model_that_cannot_follow_its_posterior_is_no_success(monkeypatch):
-    space = BezierSpace.simplex(1, 1)
-    monkeypatch.setattr(
-        projection,
-        "_ladder",
-        lambda _: ([*space.with_degree(3).shapes], grid(space, 99).parameters.numpy()),
-    )
-    seen = grid(space, 40)
-    values = torch.sin(20 * seen.parameters[:, 0])
-    with pytest.warns(ConvergenceWarning, match="posterior.mean"):
-        result = fit_smooth(Samples(seen, values))
-    assert (result.status, result.success) == ("degree_limit", False)
-    torch.testing.assert_close(result.posterior.mean(seen)[:, 0], values, rtol=0, atol=1e-3)

@@ -3,9 +3,11 @@
 import os
 import platform
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +15,14 @@ import pytest
 import torch
 
 from bsfnum import BezierSpace
-from bsfnum.active_learning import committee_indices, farthest_points, query_by_committee
+from bsfnum._kernels import disagreement, runtime
+from bsfnum._kernels.farthest import scan
+from bsfnum.active_learning import (
+    committee_indices,
+    farthest_indices,
+    farthest_points,
+    query_by_committee,
+)
 from bsfnum.sampling import sample
 from tests.conftest import ROOT
 from tests.inputs import random_committee
@@ -61,46 +70,49 @@ def test_forked_loader_workers_may_call_after_their_parent():
     assert torch.equal(torch.stack(list(loader)), torch.stack(expected))
 
 
-def test_ctrl_c_is_answered_within_a_second():
-    # Each job would run for many seconds. Processor time is counted, so load cannot fail this.
-    program = """
-        import os, signal, threading, time
-        import numpy as np, torch
-        from bsfnum import BezierModel, BezierSpace, Ensemble
-        from bsfnum.active_learning import farthest_indices, query_by_committee
-        from bsfnum.sampling import sample
+@pytest.mark.parametrize("count", [1, 2])
+def test_ctrl_c_ends_a_call_within_a_slice_for_each_thread(count, monkeypatch):
+    started, ending = [], threading.Event()
+    shutdown = ThreadPoolExecutor.shutdown
+    monkeypatch.setattr(
+        ThreadPoolExecutor, "shutdown", lambda *a, **k: ending.set() or shutdown(*a, **k)
+    )
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        rng, space = np.random.default_rng(0), BezierSpace.simplex(3, degree=30)
-        wide, pool = rng.random((100_000, 64)), sample(space, 1_000_000, seed=0)
-        models = [BezierModel(space, rng.random((space.n_controls, 10))) for _ in range(20)]
-        jobs = [
-            lambda k: farthest_indices(wide[:k], wide[:k] + 1e-3 * wide[:k][::-1], min(k, 50_000)),
-            lambda k: farthest_indices(pool.parameters[:k], None, k),
-            lambda k: query_by_committee(Ensemble(models), pool.parameters[: 10 * k], 1),
-        ]
+    def work(part):
+        started.append(part)
+        if threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGINT)
+        ending.wait()  # a helper's slice lasts until the interrupted call waits for it
 
-        def interrupt():
-            sent.append(time.process_time())
-            os.kill(os.getpid(), signal.SIGINT)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            runtime.in_slices(work, 100_000, runtime.SLICE_WORK, count)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert len(started) <= count
 
-        jobs[1](10_000)  # compiles the bucket kernels; Numba's compiler may swallow an interrupt
-        for threads in 1, 2:
-            torch.set_num_threads(threads)
-            for job in jobs:
-                job(100)
-                sent = []
-                threading.Timer(0.3, interrupt).start()
-                try:
-                    job(300_000)
-                except KeyboardInterrupt:
-                    print((time.process_time() - sent[0]) / threads)
-    """
-    command = [sys.executable, "-c", textwrap.dedent(program)]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    delays = [float(delay) for delay in output.split()]
-    assert len(delays) == 6
-    assert max(delays) < 1
+
+def test_long_jobs_return_to_python_between_short_kernel_calls(monkeypatch):
+    # Python answers Ctrl-C between kernel calls, so count the operations of the largest call.
+    sizes, random = [], np.random.default_rng(0)
+
+    def watch(module, name, operations):
+        kernel = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *a: sizes.append(operations(*a)) or kernel(*a))
+
+    watch(scan, "advance", lambda forest, _, __, ___, rows, level: len(rows) * forest.blocks.size)
+    watch(
+        disagreement, "_bezier_scores", lambda _, rows, __, columns, *___: len(rows) * columns.size
+    )
+    space = BezierSpace.simplex(3, degree=20)
+    for job in (
+        lambda: farthest_indices(*random.random((2, 20_000, 30)), 200),
+        lambda: query_by_committee(random_committee(space, 10, 5), sample(space, 20_000, seed=0)),
+    ):
+        sizes.clear()
+        job()
+        assert max(sizes) <= 5 * runtime.SLICE_WORK < sum(sizes) / 4
 
 
 def test_an_edit_to_a_callee_in_another_file_is_not_served_from_the_cache(tmp_path):

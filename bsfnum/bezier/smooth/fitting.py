@@ -86,7 +86,7 @@ def fit_smooth(samples: Samples, space: BezierSpace | None = None) -> SmoothFitR
         status, message = (
             "degree_limit",
             (
-                f"no polynomial within the limit on control points follows output(s) {list(failed)}, "
+                f"no polynomial within the size limit follows output(s) {list(failed)}, "
                 "even among the samples; predict with posterior.mean"
             ),
         )

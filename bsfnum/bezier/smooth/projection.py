@@ -153,11 +153,12 @@ class _Check:
         warped = [fit.warp.knee is not None for fit in fits]
         self.weights = np.where(warped, self.variances / (variances + 1e-30), 1)
 
-    def errors(self, projector: Projector, coefficients: Floats) -> Floats:
+    def errors(self, projector: Projector, coefficients: Floats, weighted: bool = True) -> Floats:
         """Give each output's mean squared error."""
         tables = projector.space.tables
         values = bernstein.predict(tables, self.points, self.cells, coefficients[None], threads=1)
-        return np.asarray((self.weights * np.square(values[0] - self.means)).mean(axis=0))
+        squares = np.square(values[0] - self.means)
+        return np.asarray((self.weights * squares if weighted else squares).mean(axis=0))
 
 
 def _near(shape: Shape, points: Floats, count: int) -> Floats:
@@ -224,7 +225,7 @@ def project(space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | N
     spoilt = missed & (overall.variances > _PATCH_RATIO * near.variances)
 
     def failures(projector: Projector, coefficients: Floats) -> tuple[int, ...]:
-        errors = near.errors(projector, coefficients)
+        errors = near.errors(projector, coefficients, weighted=False)
         return tuple(np.flatnonzero(errors > np.maximum(near.variances, _GROSS)).tolist())
 
     if not spoilt.any():

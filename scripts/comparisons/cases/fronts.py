@@ -22,8 +22,8 @@ def cloud(rows, objectives, noise, seed):
 
 
 def small_cloud(lib, seed):
-    space = lib.BezierSpace.simplex(2, degree=3)
-    return partial(lib.fit_point_cloud, space, torch.from_numpy(octant(30, 3, 0, seed)))
+    space = lib.BezierSpace.simplex(1, degree=3)
+    return partial(lib.fit_point_cloud, space, torch.from_numpy(octant(12, 2, 0, seed)))
 
 
 def wish(name, seed):
@@ -48,7 +48,7 @@ def minimising(lib, seed, steps):
 
 def cases():
     peer = partial(beside, "torch_bsf")
-    yield peer("fit_point_cloud, 30 rows of 3 objectives", 10, small_cloud)
+    yield peer("fit_point_cloud, 12 rows of 2 objectives", 10, small_cloud)
     for problem in (10_000, 3, 0), (100_000, 3, 0), (100_000, 3, 0.02), (100_000, 6, 0):
         name = "fit_point_cloud, {:,} rows of {} objectives, noise {}".format(*problem)
         yield Case(name, 10, partial(cloud, *problem))
