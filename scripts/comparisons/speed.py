@@ -14,30 +14,31 @@ from pathlib import Path
 
 import torch
 from cases import CASES
-from timing import best_time
+from timing import best_times
 
 
 def measure(case, seed, seconds):
-    def run(build):
+    def built(build):
         torch.manual_seed(seed)
-        torch.set_num_threads(1)
-        calls = build(seed)
-        if case.times_itself:
-            return None, min(calls() for _ in range(2))
-        tried = [best_time(call, seconds) for call in (calls if type(calls) is list else [calls])]
-        return min(tried, key=lambda result: result[1])
+        return calls if type(calls := build(seed)) is list else [calls]
 
-    answer, time = run(case.ours)
-    row = {"work": case.name, "group": case.group, "seconds": time, "rival": None}
-    if case.theirs:
-        try:
-            expected, theirs = run(case.theirs)
-        except ModuleNotFoundError as error:
-            print(f"{error.name} is not installed", file=sys.stderr)
-            return row
+    row, calls = {"work": case.name, "group": case.group, "rival": None}, built(case.ours)
+    try:
+        calls += built(case.theirs) if case.theirs else []
+    except ModuleNotFoundError as error:
+        print(f"{error.name} is not installed", file=sys.stderr)
+    timed = (
+        [(None, min(calls[0](), calls[0]()))] if case.times_itself else best_times(calls, seconds)
+    )
+    (answer, time), *rivals = timed
+    row["seconds"] = time
+    if rivals:
+        expected, theirs = min(rivals, key=lambda result: result[1])
         if case.same:
             torch.testing.assert_close(answer, expected, check_dtype=False)
         row |= {"rival": case.rival, "rival_seconds": theirs, "ratio": theirs / time}
+    elif case.theirs:
+        return row
     met = row["ratio"] >= case.target if case.theirs else time <= case.target
     return row | ({} if met else {"missed": f"{case.target}{'x' if case.theirs else ' s'}"})
 
@@ -79,6 +80,7 @@ def main():
     parser.add_argument("--plot", type=Path, help="draw the speed-ups over other libraries here")
     options, rows = parser.parse_args(), []
     warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
     for case in CASES:
         if any(word in f"{case.group}: {case.name}" for word in options.only or [""]):
             rows.append(measure(case, options.seed, options.seconds))

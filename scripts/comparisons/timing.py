@@ -5,16 +5,34 @@ import time
 
 import psutil
 
+_TURNS = 5
+
+
+def _seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def best_times(calls, seconds):
+    """Warm up, then give each call's answer and best time, from about that many seconds for each.
+
+    The calls take turns, so that a machine whose speed drifts treats them alike. A slow call that
+    has had three seconds sits out.
+    """
+    answers, times = [call() for call in calls], [[] for _ in calls]
+    for _ in range(_TURNS):
+        for call, own in zip(calls, times, strict=True):
+            end = time.perf_counter() + seconds / _TURNS
+            while sum(own) < max(3, seconds):
+                own.append(_seconds(call))
+                if time.perf_counter() >= end:
+                    break
+    return [(answer, min(own)) for answer, own in zip(answers, times, strict=True)]
+
 
 def best_time(call, seconds):
-    """Warm up, then give the answer and the best time of three or more calls, or one slow one."""
-    answer, times, total = call(), [], 0
-    while total < seconds or (len(times) < 3 and total < 5):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-        total += times[-1]
-    return answer, min(times)
+    return best_times([call], seconds)[0]
 
 
 def extra_memory(call):

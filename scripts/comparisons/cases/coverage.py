@@ -76,7 +76,7 @@ def with_fpsample(points, observed, n):
     from fpsample import bucket_fps_kdline_sampling
 
     single = np.concatenate([observed, points], dtype=np.float32)
-    return [partial(bucket_fps_kdline_sampling, single, n + 1, h, 0) for h in range(5, 11)]
+    return [partial(bucket_fps_kdline_sampling, single, n + 1, h, 0) for h in range(6, 11)]
 
 
 RIVALS = {

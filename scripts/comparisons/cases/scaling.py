@@ -56,13 +56,19 @@ def tied_committee(name, tied, seed):
 
 
 def large(rule, rows, threads, repeats, seed):
-    torch.set_num_threads(threads)
     pool = Points(scattered(rows, 4, seed))
     if rule == "committee":
         call = partial(query_by_committee, Ensemble(models(Library("bsfnum"), seed)), pool, n=16)
     else:
         call = partial(farthest_points, pool, scattered(rule[0], 4, seed + 1), n=rule[1])
-    return lambda: [call() for _ in range(repeats)]
+
+    def calls():
+        torch.set_num_threads(threads)
+        for _ in range(repeats):
+            call()
+        torch.set_num_threads(1)
+
+    return calls
 
 
 def cases():
