@@ -1,12 +1,19 @@
 """Names for the kinds of data that public calls take."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy.typing
 from torch import Tensor
 
-ArrayLike = Tensor | numpy.typing.ArrayLike
+
+class SupportsArray(Protocol):
+    """Anything that NumPy can read, such as its own arrays, DataFrames and Series."""
+
+    def __array__(self) -> numpy.typing.NDArray[Any]: ...
+
+
+ArrayLike = Tensor | SupportsArray | Sequence[Any] | float
 """Numbers as a tensor, a NumPy array, a DataFrame, a Series, nested lists, or one number."""
 
 CellLike = int | str | Sequence[Any] | numpy.integer[Any] | numpy.typing.NDArray[Any] | Tensor

@@ -1,6 +1,7 @@
 """Coverage: ask where the nearest observation is farthest away."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -26,7 +27,7 @@ def farthest_points(
 
     Args:
         candidates: `Points`, or plain rows in cell 0.
-        observed: Likewise. It may be empty or None.
+        observed: Likewise. It may be empty or None. Two DataFrames are matched by column name.
         n: How many to choose.
         chunk_size: A cap on either side of any block of distances. It never changes the picks.
 
@@ -36,7 +37,7 @@ def farthest_points(
         tensor([2, 1])
     """
     parameters, cell_ids = unpack(candidates, "candidates")
-    known = unpack([] if observed is None else observed, "observed")
+    known = unpack(_aligned(observed, candidates), "observed")
     rows = _select(parameters, cell_ids, *known, n, chunk_size)
     return Selection(parameters[rows], cell_ids[rows], rows)
 
@@ -47,7 +48,7 @@ def farthest_indices(
     """Give the `n` int64 rows that `farthest_points` would choose, for any vectors.
 
     `candidates` and `observed` are (rows, width), such as embeddings; 1-D data is a column of
-    scalars. `chunk_size` never changes the picks.
+    scalars. Two DataFrames are matched by column name. `chunk_size` never changes the picks.
 
     Examples:
         >>> from bsfnum.active_learning import farthest_indices
@@ -58,8 +59,21 @@ def farthest_indices(
     def read(data: PointsLike, name: str) -> tuple[Tensor, Tensor]:
         return unpack(data if isinstance(data, Points | Samples) else as_rows(data, name), name)
 
-    known = read([] if observed is None else observed, "observed")
+    known = read(_aligned(observed, candidates), "observed")
     return _select(*read(candidates, "candidates"), *known, n, chunk_size)
+
+
+def _aligned(observed: Any, candidates: Any) -> Any:
+    """Put a DataFrame's columns in the candidates' order, if both have the same names."""
+    if (
+        hasattr(observed, "iloc")
+        and hasattr(observed, "columns")
+        and hasattr(candidates, "columns")
+    ):
+        names = list(candidates.columns)
+        if observed.columns.is_unique and {*names} == {*observed.columns}:
+            return observed[names]
+    return [] if observed is None else observed
 
 
 def _select(

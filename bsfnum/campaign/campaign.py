@@ -205,11 +205,12 @@ class Campaign(Insight):
                     f"n={n} exceeds the {len(runs)} point(s) of the domain that are not yet "
                     "observed, pending or failed"
                 )
+            batch = Batch.of(self._record, runs)  # which checks them before they are recorded
             if path is None:
                 self._state.commit(events.Ask(tuple(runs)))
             else:
                 bench.issue(self._state, runs, path, grams)
-            return Batch.of(self._record, runs)
+            return batch
 
     def tell(
         self,

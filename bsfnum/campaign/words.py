@@ -64,7 +64,7 @@ def factors(design: Design) -> list[tuple[str, str]]:
             total = f", of {number(factor.total, 9)}" if isinstance(factor, Mixture) else ""
             rows += [(n, _span(a) + total) for n, a in zip(factor.names, factor.axes, strict=True)]
         elif not isinstance(factor, Cells):
-            rows += [(name, str(factor)) for name in factor.names]
+            rows.append((", ".join(factor.names), str(factor)))
         if isinstance(factor, Mixture) and factor.max_parts:
             rows.append(("limit", f"at most {factor.max_parts} of {listed(factor.names)}"))
     if design.catalogue is not None:

@@ -240,7 +240,7 @@ class Ensemble(batch.Wrapper):
             with evaluating(self):
                 outputs = self._predict(x)
         # A network may fill in missing values itself, so they are refused only if they come out.
-        if not torch.compiler.is_compiling() and not _all_finite(outputs):
+        if not _seems_finite(outputs):
             bad = outputs.transpose(0, 1).flatten(1).isnan().any(dim=1).nonzero()[:, 0].cpu()
             batch.require_numbers(batch.take(batch.as_tree(x, self), bad), "inputs", bad + start)
         return outputs
@@ -299,7 +299,9 @@ class Ensemble(batch.Wrapper):
         return self._over_batches(x, probabilities, axis=0)
 
 
-def _all_finite(outputs: Tensor) -> bool:
+def _seems_finite(outputs: Tensor) -> bool:
+    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+        return True  # their values cannot be read
     return math.isfinite((outputs.detach() if outputs.requires_grad else outputs).sum().item())
 
 

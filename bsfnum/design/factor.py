@@ -89,10 +89,11 @@ class Factor(abc.ABC):
     A new kind is a subclass in a file of its own. Importing it, as `design/__init__.py` does, lets
     a stored campaign find it by the name of its class. It must supply:
 
-    - `names` and `blocks`, as class attributes, as properties, or through `_set`;
+    - `names`, and `blocks` of `bsfnum.gp.Block`, as class attributes, properties, or by `_set`;
     - `draw`, `features`, `deviations` and `holding`, over (rows, columns) float64 settings;
     - hashable fields that its constructor takes back unchanged from JSON, or else its own
-      `description` and `from_description`.
+      `description` and `from_description`;
+    - if its columns depend on each other, as a mixture's do, `checked` and `with_column`.
 
     The rest has defaults. Cells are read and written as numbers; for anything else, override `read`
     and `cells`. With `axes`, the design keeps it on them and moves it along them. Without, it is
@@ -184,7 +185,10 @@ class Factor(abc.ABC):
         return np.resize(self.draw(len(settings), random), settings.shape)
 
     def with_column(self, settings: Floats, column: int, values: Floats) -> Floats:
-        """Give the settings with other values in one column."""
+        """Give valid settings with other values in one column, for `where`, effects and traces.
+
+        A trace also passes values that lie between those which the column may take.
+        """
         return np.where(np.arange(settings.shape[1]) == column, values[:, None], settings)
 
     def landmarks(self, settings: Floats, random: np.random.Generator) -> Floats:

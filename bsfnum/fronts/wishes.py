@@ -91,8 +91,8 @@ class _Search:
         return int(number)
 
     def vector(self, data: PerOutput, name: str, missing: float = np.nan) -> Floats:
-        if hasattr(data, "items"):  # a mapping, or a Series
-            given = {self.output(key, f"a key of {name}"): value for key, value in data.items()}
+        if items := getattr(data, "items", None):  # a mapping, or a Series
+            given = {self.output(key, f"a key of {name}"): value for key, value in items()}
             data = [given.get(k, missing) for k in range(len(self.span))]
         values = to_numpy(as_floats(data, name).double()).reshape(-1)
         if values.shape != self.span.shape or np.isinf(values).any():

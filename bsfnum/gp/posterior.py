@@ -24,7 +24,40 @@ class _Terms(NamedTuple):
     unknown: Floats
     surprise: Floats  # `errors`, whitened
     errors: Floats  # the believed values less its means
-    floor: float  # on the eigenvalues of their covariance
+    jitter: float  # added to their variances, if there are enough of them for `whiten` to extend
+
+
+def _conditioned(process: Process, old: _Terms | None, pending: Sites, believed: Floats) -> _Terms:
+    """Add the last of the `pending` sites, which have `believed` values, to the `old` terms."""
+    start = pending.shape[0] - len(believed)
+    mean, explained, unknown = process.explain(pending[start:])
+    errors = believed - mean
+    if old is not None:
+        explained, unknown = np.hstack([old.explained, explained]), np.append(old.unknown, unknown)
+        errors = np.append(old.errors, errors)
+
+    def covariances(start: int) -> Floats:
+        covariance = process.prior.between(pending, pending[start:])
+        covariance += np.outer(unknown, unknown[start:]) - explained.T @ explained[:, start:]
+        return covariance
+
+    if old is not None and old.jitter:
+        cross = covariances(start)
+        steps = old.whiten @ cross[:start]
+        values, vectors = scipy.linalg.eigh(cross[start:] - steps.T @ steps, check_finite=False)
+        # Rounding that outgrows the jitter would be magnified by every later extension.
+        if values[0] > -old.jitter / 2:
+            new = vectors.T / np.sqrt(values + old.jitter + process.noise)[:, None]
+            whiten = np.pad(old.whiten, (0, len(new)))
+            whiten[start:] = np.hstack([-(new @ steps.T) @ old.whiten, new])
+            return _Terms(whiten, explained, unknown, whiten @ errors, errors, old.jitter)
+    covariance = covariances(0)
+    floor = max(_LEAST_NOISE * covariance.diagonal().max(), -2 * covariance.diagonal().min())
+    values, vectors = scipy.linalg.eigh(covariance, check_finite=False)
+    jitter = max(floor, -8 * values[0]) if len(errors) > _MOST_REFACTORED else 0.0
+    values = values + jitter if jitter else values.clip(min=floor)
+    whiten = vectors.T / np.sqrt(values + process.noise)[:, None]
+    return _Terms(whiten, explained, unknown, whiten @ errors, errors, jitter)
 
 
 class Posterior:
@@ -52,34 +85,11 @@ class Posterior:
     def believing(self, sites: Sites) -> "Posterior":
         believed = self.moments(sites)[0]
         pending = sites if self._pending is None else stacked(self._pending, sites)
-        terms = []
-        for k, process in enumerate(self.processes):
-            mean, explained, unknown = process.explain(sites)
-            errors, start = believed - mean, 0
-            if self._terms:
-                old = self._terms[k]
-                explained, unknown = (
-                    np.hstack([old.explained, explained]),
-                    np.append(old.unknown, unknown),
-                )
-                errors = np.append(old.errors, errors)
-                start = len(old.errors) if len(old.errors) > _MOST_REFACTORED else 0
-            covariance = process.prior.between(pending, pending[start:])
-            covariance += np.outer(unknown, unknown[start:]) - explained.T @ explained[:, start:]
-            own = covariance[start:]
-            floor = max(_LEAST_NOISE * own.diagonal().max(), -2 * own.diagonal().min())
-            whiten = np.zeros((len(errors), len(errors)))
-            if start:
-                whiten[:start, :start], floor = old.whiten, max(floor, old.floor)
-                steps = old.whiten @ covariance[:start]
-                own = own - steps.T @ steps
-            values, vectors = scipy.linalg.eigh(own, check_finite=False)
-            whiten[start:, start:] = new = (
-                vectors.T / np.sqrt(values.clip(min=floor) + process.noise)[:, None]
-            )
-            if start:
-                whiten[start:, :start] = -(new @ steps.T) @ old.whiten
-            terms.append(_Terms(whiten, explained, unknown, whiten @ errors, errors, floor))
+        earlier: Sequence[_Terms | None] = self._terms or [None for _ in self.processes]
+        terms = [
+            _conditioned(process, old, pending, believed)
+            for process, old in zip(self.processes, earlier, strict=True)
+        ]
         return Posterior(self.processes, self.shares, self.warp, pending, terms)
 
     @property

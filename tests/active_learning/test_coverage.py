@@ -201,3 +201,9 @@ def test_wide_rows_that_are_not_finite_are_refused(kind, name, value):
     rows[name][1999, 5] = value
     with pytest.raises(ValueError, match=f"{name} row 1999 holds NaN"):
         farthest_indices(**rows)
+
+
+@pytest.mark.parametrize("rule", [farthest_indices, lambda *data: farthest_points(*data).indices])
+def test_two_tables_are_matched_by_column_name(rule):
+    pool = pd.DataFrame({"a": [1, 0], "b": [0, 1]})
+    assert rule(pool, pool.iloc[:1][["b", "a"]]).tolist() == [1]

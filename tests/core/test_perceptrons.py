@@ -90,3 +90,8 @@ def test_a_network_may_view_its_convolutions():
     expected = Ensemble.from_stochastic(model, 4, seed=0).members(x)
     model.flatten = torch.Tensor.view
     torch.testing.assert_close(Ensemble.from_stochastic(model, 4, seed=0).members(x), expected)
+
+
+def test_an_ensemble_can_be_mapped():
+    models, x = [network() for _ in range(2)], rows(6).double().view(3, 2, 4)
+    torch.testing.assert_close(torch.vmap(Ensemble(models))(x), plainly(models, x).mean(dim=0))

@@ -55,3 +55,14 @@ def test_an_edge_is_learnt_and_stray_failures_bar_nothing():
     chances = fit_classifier(LAYOUT, sites, sites[:, 1] < 0.6).chance(test)
     assert chances[test[:, 1] > 0.7].max() < 0.5 < 0.8 < chances[test[:, 1] < 0.45].min()
     assert fit_classifier(LAYOUT, sites, np.arange(50) % 17 > 0) is None
+
+
+def test_many_pending_sites_on_a_noiseless_quadratic_leave_the_mean_alone():
+    random = np.random.default_rng(0)
+    sites, test = random.random((100, 3)), random.random((50, 3))
+    posterior = Posterior.of(fit_output(LAYOUT, sites, np.square(sites - 0.3).sum(axis=1)))
+    mean, variance = posterior.moments(test)
+    for _ in range(40):
+        posterior = posterior.believing(0.3 + 0.1 * random.random((8, 3)))
+    np.testing.assert_allclose(posterior.moments(test)[0], mean, atol=1e-4)
+    assert (posterior.moments(test)[1] <= variance + 1e-8).all()
