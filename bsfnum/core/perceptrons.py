@@ -80,9 +80,10 @@ def together(members: Sequence[Layers], x: Tensor) -> Tensor | None:
     for layers in zip(*members, strict=True):
         if type(first := layers[0]) is nn.Linear:
             held = [layer._parameters for layer in layers]
-            steps.append(
-                ([each.get("weight") for each in held], [each.get("bias") for each in held])
-            )
+            try:
+                steps.append(([each["weight"] for each in held], [each["bias"] for each in held]))
+            except KeyError:  # held as a buffer or a plain tensor, which only the module finds
+                return None
             continue
         if (option := _POINTWISE[type(first)]) and len({vars(m)[option] for m in layers}) > 1:
             return None

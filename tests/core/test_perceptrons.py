@@ -38,6 +38,12 @@ def test_members_equal_their_own_calls(activation, count, bias, grad):
         )
 
 
+def hold_bias_as_buffer(model):
+    bias = model[0].bias.detach() + 1
+    del model[0].bias
+    model[0].register_buffer("bias", bias)
+
+
 CHANGES = {
     "data": lambda model: model[0].weight.data.mul_(2),
     "layer": lambda model: model.__setitem__(1, nn.Tanh()),
@@ -45,6 +51,7 @@ CHANGES = {
     "hook": lambda model: model[3].register_forward_hook(lambda _, __, output: -output),
     "forward": lambda model: setattr(model[1], "forward", torch.sin),
     "no bias": lambda model: setattr(model[0], "bias", None),
+    "buffer": hold_bias_as_buffer,
     "parametrized": lambda model: nn.utils.parametrize.register_parametrization(
         model[0], "weight", nn.Tanh()
     ),
