@@ -36,10 +36,10 @@ def test_ragged_texts_are_learnt_and_saved(name, frozen, tmp_path):
     method, (x, y) = build(name, bert(frozen=frozen)), encoded(20, seed=1)
     method.fit(DataLoader(sentences(48), 16, shuffle=True, collate_fn=collate), epochs=30)
     probabilities = method.predict(x, n_samples=10)[0]
-    assert (probabilities.argmax(1) == y).sum() >= 16
+    assert (probabilities.argmax(1) == y).float().mean() >= 0.85
     ragged = DataLoader(sentences(20, seed=1), 3, collate_fn=collate)
     members = Ensemble.from_posterior(method, 4, seed=0)
-    assert (members.predict_proba(ragged).argmax(1) == y).sum() >= 16
+    assert (members.predict_proba(ragged).argmax(1) == y).float().mean() >= 0.85
     method.save(tmp_path / "method.pt")
     loaded = build(name, bert(frozen=frozen)).load(tmp_path / "method.pt")
     assert torch.equal(loaded.predict(x, n_samples=10)[0], probabilities)
