@@ -38,7 +38,7 @@ def test_the_memory_benchmark_reports_both_methods(tmp_path):
 def test_the_guide_s_stored_metrics_are_current(tmp_path):
     run("generate_guide_figures.py", "--output", tmp_path)
     stored = ROOT / "docs" / "figures"
-    elsewhere = {"formulation.png", "front.png", "labelling.png", "speed.png"}  # tutorials, speed
+    elsewhere = {"formulation.png", "front.png", "labelling.png", "report.png", "speed.png"}
     drawn = {path.name for path in tmp_path.iterdir()}
     assert drawn == {path.name for path in stored.iterdir()} - elsewhere
     new, old = (json.loads((folder / "metrics.json").read_text()) for folder in (tmp_path, stored))
