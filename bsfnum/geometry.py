@@ -8,8 +8,9 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from bsfnum._inputs import as_rows, require_finite, require_type, to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import require_type
+from bsfnum._support.tensors import as_rows, require_finite, to_numpy
 from bsfnum.bezier.evaluation import evaluate
 from bsfnum.bezier.gluing import Mesh
 from bsfnum.bezier.space import BezierSpace

@@ -11,17 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bsfnum import geometry
-from bsfnum._inputs import (
-    as_count,
-    as_floats,
-    as_integers,
-    as_rows,
-    require_finite,
-    require_type,
-    to_numpy,
-)
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import as_floats, as_integers, as_rows, require_finite, to_numpy
 from bsfnum.bezier.gluing import glue_complex
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape, lattice

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from bsfnum._inputs import as_floats, require_finite, require_type, to_numpy
-from bsfnum._storage import (
+from bsfnum._files.storage import (
     PathLike,
     read_archive,
     reading,
@@ -11,6 +10,8 @@ from bsfnum._storage import (
     write_archive,
     write_bytes,
 )
+from bsfnum._support.checks import require_type
+from bsfnum._support.tensors import as_floats, require_finite, to_numpy
 from bsfnum.bezier import _pytorch_bsf
 from bsfnum.bezier.model import BezierModel, is_plain
 from bsfnum.bezier.space import BezierSpace

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from bsfnum._inputs import as_count, as_positive
-from bsfnum._predictions import gaussian_nll, matched
+from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.predictions import gaussian_nll, matched
 
 
 class GaussianLikelihood(nn.Module):

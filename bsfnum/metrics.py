@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, as_floats, first_row, require_finite, to_numpy
-from bsfnum._predictions import (
+from bsfnum._support.checks import as_count
+from bsfnum._support.predictions import (
     as_labels,
     as_probabilities,
     as_spreads,
@@ -19,6 +19,7 @@ from bsfnum._predictions import (
     gaussian_nll,
     matched,
 )
+from bsfnum._support.tensors import as_floats, first_row, require_finite, to_numpy
 from bsfnum.typing import ArrayLike
 
 

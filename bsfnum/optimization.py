@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from bsfnum._inputs import as_count, next_seed, require_type
-from bsfnum._memory import require_memory
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import next_seed
 from bsfnum.bezier.basis import gram
 from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
 from bsfnum.bezier.model import BezierModel

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bsfnum._inputs import require_type
+from bsfnum._support.checks import require_type
 from bsfnum.bezier.constraints import FixedControls
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import ConvergenceWarning, Outcome

@@ -9,15 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from bsfnum._inputs import (
-    as_count,
-    as_floats,
-    as_integers,
-    as_rows,
-    first_row,
-    require_finite,
-    require_type,
-)
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.tensors import as_floats, as_integers, as_rows, first_row, require_finite
 from bsfnum.typing import ArrayLike, CellLike
 
 

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_floats, as_rows, require_finite, to_numpy
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
+from bsfnum._support.tensors import as_floats, as_rows, require_finite, to_numpy
 from bsfnum.typing import ArrayLike
 
 _ROUNDING = 2e-15  # an output that varies by less, relatively, is constant

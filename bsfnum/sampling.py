@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from bsfnum._inputs import as_count, as_floats, local_generator, require_type, to_numpy
-from bsfnum._kernels.runtime import Floats
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import as_floats, local_generator, to_numpy
 from bsfnum.bezier.gluing import number_lattices
 from bsfnum.bezier.shape import Shape, count_lattice, lattice
 from bsfnum.bezier.space import BezierSpace

@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from bsfnum._inputs import as_floats, to_numpy
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
+from bsfnum._support.tensors import as_floats, to_numpy
 from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
 from bsfnum.bezier.fitting import fit
 from bsfnum.bezier.space import BezierSpace

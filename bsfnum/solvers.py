@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bsfnum._inputs import as_count, as_positive
+from bsfnum._support.checks import as_count, as_positive
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, require_type, to_numpy
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.space import BezierSpace

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_floats, require_finite
-from bsfnum._predictions import as_probabilities, as_spreads, entropy
+from bsfnum._support.predictions import as_probabilities, as_spreads, entropy
+from bsfnum._support.tensors import as_floats, require_finite
 from bsfnum.typing import ArrayLike
 
 _BLOCK_VALUES = 1 << 18  # at a time, which is twice as fast as all at once

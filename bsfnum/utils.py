@@ -9,7 +9,7 @@ from torch.nn.modules.dropout import _DropoutNd
 from torch.utils._pytree import tree_map_only
 from torch.utils.hooks import RemovableHandle
 
-from bsfnum._inputs import as_positive, require_type
+from bsfnum._support.checks import as_positive, require_type
 from bsfnum.layers import BaseBayesianLayer, BayesianConv1d, BayesianConv2d, BayesianLinear
 from bsfnum.layers.base import DEFAULT_INIT_SIGMA, Gaussian
 from bsfnum.layers.switches import has_own_code, hides_dropout, may_drop, switches, training_census

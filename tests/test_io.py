@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from bsfnum import BezierSpace, Ensemble, Points, SimplicialMesh, hermite_interpolant
-from bsfnum._storage import write_archive
+from bsfnum._files.storage import write_archive
 from bsfnum.geometry import to_cartesian
 from bsfnum.io import export_control_points, load_model, save_model
 from bsfnum.sampling import grid

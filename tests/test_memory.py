@@ -2,7 +2,8 @@
 
 import pytest
 
-from bsfnum import BezierSpace, _memory
+from bsfnum import BezierSpace
+from bsfnum._support import memory
 from bsfnum.sampling import sample
 
 MIB = 1 << 20
@@ -27,8 +28,8 @@ def test_a_job_past_its_group_s_limit_is_refused(line, limited, tmp_path, monkey
         (folder / usage).write_text(f"{400 * MIB}\n")
         (folder / "memory.stat").write_text(f"anon 5\n{cache} {100 * MIB}\n")
     (tmp_path / "membership").write_text(f"3:cpu,cpuacct:/\n{line}\n")
-    monkeypatch.setattr(_memory, "_GROUPS", tmp_path)
-    monkeypatch.setattr(_memory, "_MEMBERSHIP", tmp_path / "membership")
-    assert _memory.free_memory() == 200 * MIB
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
+    assert memory.free_memory() == 200 * MIB
     with pytest.raises(ValueError, match=r"0\.2 GiB is free"):
         sample(BezierSpace.simplex(3, degree=1), 10**7)

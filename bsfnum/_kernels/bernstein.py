@@ -11,17 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import (
-    Floats,
-    Ints,
-    doubles,
-    in_slices,
-    inlined,
-    integers,
-    kernel,
-    subroutine,
-)
+from bsfnum._kernels.runtime import doubles, in_slices, inlined, integers, kernel, subroutine
 from bsfnum._kernels.simd import LANES, fma, lane, load, round_to_float32, splat, store, total
+from bsfnum._support.arrays import Floats, Ints
 
 
 class Tables(NamedTuple):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints, doubles, in_slices, integers, kernel
+from bsfnum._kernels.runtime import doubles, in_slices, integers, kernel
+from bsfnum._support.arrays import Floats, Ints
 
 _LANES = 256  # candidates whose table stays in cache while every box passes over it
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats, Ints, doubles, in_slices, integers, kernel
+from bsfnum._kernels.runtime import doubles, in_slices, integers, kernel
+from bsfnum._support.arrays import Floats, Ints
 
 
 def magnitude(data: NDArray[Any], threads: int) -> float:

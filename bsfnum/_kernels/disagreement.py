@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 
 from bsfnum._kernels import bernstein, exact
 from bsfnum._kernels.bernstein import Scratch, Tables
-from bsfnum._kernels.runtime import Floats, Ints, doubles, in_slices, inlined, kernel, subroutine
+from bsfnum._kernels.runtime import doubles, in_slices, inlined, kernel, subroutine
 from bsfnum._kernels.simd import LANES, fma, load, splat, store
+from bsfnum._support.arrays import Floats, Ints
 
 # Outside this range a square may have overflowed or underflowed, so S is found again, rescaled.
 SAFE_LOW, SAFE_HIGH = 2.0**-900, 2.0**900

@@ -10,7 +10,8 @@ do. Its last bit is set if further bits were dropped: only then can equal keys h
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints, inlined, subroutine
+from bsfnum._kernels.runtime import inlined, subroutine
+from bsfnum._support.arrays import Floats, Ints
 
 KEY_WORDS = 4
 CARRY_EVERY = 32  # squares that an int64 slot can take between carries

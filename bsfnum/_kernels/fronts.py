@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats, Ints, doubles, in_slices, kernel, subroutine
+from bsfnum._kernels.runtime import doubles, in_slices, kernel, subroutine
+from bsfnum._support.arrays import Floats, Ints
 
 _LEAST_DAMPING, _MOST_DAMPING = 1e-9, 1e6  # of the Gauss-Newton matrix's mean diagonal
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints, in_slices, inlined, kernel, subroutine
+from bsfnum._kernels.runtime import in_slices, inlined, kernel, subroutine
 from bsfnum._kernels.simd import LANES, fma, load, smallest, splat
+from bsfnum._support.arrays import Floats, Ints
 
 # Starting a block's sums from a window on this array sets its unused lanes to infinity.
 _UNUSED = np.repeat([0.0, np.inf], LANES)

@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, doubles, inlined, kernel
+from bsfnum._kernels.runtime import doubles, inlined, kernel
+from bsfnum._support.arrays import Floats
 
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bsfnum._inputs import to_numpy
 from bsfnum._kernels import farthest
 from bsfnum._kernels.bernstein import Tables
 from bsfnum._kernels.cuda import disagreement as disagreement_kernels
@@ -15,6 +14,7 @@ from bsfnum._kernels.cuda import farthest as farthest_kernels
 from bsfnum._kernels.farthest import SPENT, TINY
 from bsfnum._kernels.runtime import doubles
 from bsfnum._kernels.simd import has_fma
+from bsfnum._support.tensors import to_numpy
 from bsfnum.active_learning import _device
 
 LEADERS = 8192  # rows that one block picks from between passes over the whole pool

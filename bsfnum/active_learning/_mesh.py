@@ -5,7 +5,7 @@ from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.gp.pending import Pending

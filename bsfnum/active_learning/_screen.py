@@ -16,9 +16,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import to_numpy
 from bsfnum._kernels import farthest
-from bsfnum._kernels.runtime import Ints, doubles
+from bsfnum._kernels.runtime import doubles
+from bsfnum._support.arrays import Ints
+from bsfnum._support.tensors import to_numpy
 
 Array = Any  # a NumPy array, or a tensor on a GPU
 

@@ -10,10 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from bsfnum._inputs import as_batch_size, as_floats, first_row, require_type, to_numpy
 from bsfnum._kernels import bernstein, disagreement
 from bsfnum._kernels.disagreement import Fetch
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_batch_size, require_type
+from bsfnum._support.tensors import as_floats, first_row, to_numpy
 from bsfnum.active_learning import _device
 from bsfnum.core.batch import NotANumber, is_tree
 from bsfnum.core.ensemble import Ensemble

@@ -6,10 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_batch_size, as_count, as_rows, require_finite, to_numpy
 from bsfnum._kernels import checks, farthest
 from bsfnum._kernels.farthest import bits
-from bsfnum._kernels.runtime import Ints, doubles
+from bsfnum._kernels.runtime import doubles
+from bsfnum._support.arrays import Ints
+from bsfnum._support.checks import as_batch_size, as_count
+from bsfnum._support.tensors import as_rows, require_finite, to_numpy
 from bsfnum.active_learning import _device, _screen
 from bsfnum.points import Points, PointsLike, Samples, Selection, unpack
 

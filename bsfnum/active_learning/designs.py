@@ -14,10 +14,12 @@ import scipy.linalg
 import torch
 from scipy.sparse import csr_array
 
-from bsfnum._inputs import as_batch_size, require_type, to_numpy
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats, doubles
-from bsfnum._memory import require_memory
+from bsfnum._kernels.runtime import doubles
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_batch_size, require_type
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import to_numpy
 from bsfnum.active_learning._mesh import MeshControls
 from bsfnum.bezier.basis import design, gram, sparse_design
 from bsfnum.bezier.shape import Shape

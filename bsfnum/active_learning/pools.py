@@ -5,7 +5,8 @@ from typing import Literal, overload
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_batch_size, as_count, local_generator, next_seed
+from bsfnum._support.checks import as_batch_size, as_count
+from bsfnum._support.tensors import local_generator, next_seed
 from bsfnum.active_learning.strategies import strategy_named
 from bsfnum.active_learning.strategies._query import Query
 from bsfnum.core.ensemble import Ensemble, Posterior

@@ -7,10 +7,11 @@ import torch
 from scipy.sparse import csr_array, sparray
 from torch import Tensor
 
-from bsfnum._inputs import as_floats
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats, Ints, doubles, integers
-from bsfnum._memory import require_memory
+from bsfnum._kernels.runtime import doubles, integers
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import as_floats
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import PointsLike

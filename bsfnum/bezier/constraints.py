@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from bsfnum._inputs import as_count, as_floats, as_positive, to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.tensors import as_floats, to_numpy
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.typing import ArrayLike, CellLike, MultiIndex
 

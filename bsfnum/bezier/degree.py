@@ -10,9 +10,10 @@ import scipy.sparse
 import scipy.special
 import torch
 
-from bsfnum._inputs import require_type, to_numpy
-from bsfnum._kernels.runtime import Floats
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import require_type
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.fitting import fit
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape, lattice

@@ -13,8 +13,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import lapack
 
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.memory import require_memory
 from bsfnum.bezier.basis import design
 from bsfnum.bezier.problem import EPSILON, Problem, Solution
 from bsfnum.bezier.results import FitDiagnostics, MatrixDiagnostics

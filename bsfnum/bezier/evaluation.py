@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from bsfnum._inputs import to_numpy
 from bsfnum._kernels import bernstein
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import PointsLike
 

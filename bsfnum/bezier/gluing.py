@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from bsfnum._inputs import to_numpy
-from bsfnum._kernels.runtime import Ints
+from bsfnum._support.arrays import Ints
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.shape import MAX_TABLE, Shape, as_degrees, count_lattice, lattice
 
 _MAX_FACES = 1 << 16  # of one cell

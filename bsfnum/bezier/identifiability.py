@@ -12,7 +12,7 @@ import scipy.linalg
 from numpy.typing import NDArray
 from scipy.sparse import csgraph, csr_array
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 
 MAX_ISLAND = 1000  # control points
 _ROUNDS = 30

@@ -12,7 +12,7 @@ import math
 import numpy as np
 import scipy.linalg
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.bezier.dense import DenseSolver
 from bsfnum.bezier.problem import Solution
 from bsfnum.bezier.results import MatrixDiagnostics

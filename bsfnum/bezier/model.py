@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from bsfnum._inputs import as_rows, require_finite, require_type
+from bsfnum._support.checks import require_type
+from bsfnum._support.tensors import as_rows, require_finite
 from bsfnum.bezier.evaluation import evaluate
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import PointsLike

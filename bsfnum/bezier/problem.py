@@ -8,9 +8,10 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from bsfnum._inputs import require_finite, require_type, to_numpy
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import require_type
+from bsfnum._support.tensors import require_finite, to_numpy
 from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import FitDiagnostics, FitResult

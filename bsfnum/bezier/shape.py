@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from bsfnum._inputs import as_count
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count
 
 MAX_TABLE = 50_000_000  # control points times coordinates
 MAX_SCALE_BITS = 1000  # multinomial coefficients must stay within float64

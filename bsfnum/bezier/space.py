@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bsfnum._inputs import as_count, first_row, require_finite, to_numpy
 from bsfnum._kernels import checks
 from bsfnum._kernels.bernstein import Tables
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count
+from bsfnum._support.tensors import first_row, require_finite, to_numpy
 from bsfnum.bezier.gluing import Mesh, as_labels, coordinate_order, glue
 from bsfnum.bezier.shape import Shape, as_degrees
 from bsfnum.points import Points, PointsLike, Samples, as_parameters, unpack

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, lsmr, splu
 
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.memory import require_memory
 from bsfnum.bezier import identifiability
 from bsfnum.bezier.identifiability import Verdict
 from bsfnum.bezier.problem import EPSILON, Problem, Solution

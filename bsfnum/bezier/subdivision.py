@@ -2,7 +2,7 @@
 
 import functools
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.bezier.shape import Shape
 
 

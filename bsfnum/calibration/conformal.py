@@ -10,8 +10,14 @@ from typing import Self
 
 from torch import Tensor
 
-from bsfnum._inputs import as_level
-from bsfnum._predictions import as_labels, as_probabilities, as_spreads, as_values, as_values_like
+from bsfnum._support.checks import as_level
+from bsfnum._support.predictions import (
+    as_labels,
+    as_probabilities,
+    as_spreads,
+    as_values,
+    as_values_like,
+)
 from bsfnum.typing import ArrayLike
 
 

@@ -10,9 +10,10 @@ import scipy.special
 import torch
 from torch import Tensor, nn
 
-from bsfnum._inputs import as_count, as_floats, to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._predictions import as_labels, as_values, require_classes
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count
+from bsfnum._support.predictions import as_labels, as_values, require_classes
+from bsfnum._support.tensors import as_floats, to_numpy
 from bsfnum.typing import ArrayLike
 
 _LOG_RANGE = math.log(1e8)  # the temperature is sought between the inverse of this and this

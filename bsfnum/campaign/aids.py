@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsfnum._tables import Table, agree, free_name
 from bsfnum.campaign.record import Record
 from bsfnum.design.amounts import normalised
+from bsfnum.tables.table import Table, agree, free_name
 
 _WEIGHED = 2e-4  # of a batch: twice as much as showing its weights to five digits can lose
 

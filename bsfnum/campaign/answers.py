@@ -6,8 +6,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID, Column, free_name
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign.acquisition.boxes import proper_front
 from bsfnum.campaign.acquisition.outlook import Outlook
 from bsfnum.campaign.acquisition.recommendation import Recommendation
@@ -17,6 +16,7 @@ from bsfnum.campaign.record import Record
 from bsfnum.campaign.surrogate import FEWEST, Surrogate
 from bsfnum.campaign.words import listed, wish
 from bsfnum.design import Design
+from bsfnum.tables.table import ID, Column, free_name
 
 _LEVEL = 0.95
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign.acquisition.improvement import Improvement
 from bsfnum.campaign.acquisition.search import Picks, Search
 from bsfnum.campaign.acquisition.spread import Spread

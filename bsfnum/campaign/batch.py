@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from bsfnum._inputs import to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._tables import ID, Column
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.tensors import to_numpy
 from bsfnum.campaign.events import Run
 from bsfnum.campaign.record import Record
 from bsfnum.design import Design
 from bsfnum.points import Selection, as_selector
+from bsfnum.tables.table import ID, Column
 from bsfnum.typing import ArrayLike
 
 if TYPE_CHECKING:

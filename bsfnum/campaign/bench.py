@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
-from bsfnum._inputs import as_positive
-from bsfnum._storage import PathLike, creating
-from bsfnum._tables import ID, Table, free_name
+from bsfnum._files.storage import PathLike, creating
+from bsfnum._support.checks import as_positive
 from bsfnum.campaign.aids import Aids
 from bsfnum.campaign.events import Ask, Run, Undo
 from bsfnum.campaign.record import Record
@@ -17,7 +16,8 @@ from bsfnum.campaign.state import State
 from bsfnum.campaign.surrogate import Surrogate, is_informed
 from bsfnum.design import Mixture
 from bsfnum.gp import MAX_POINTS
-from bsfnum.spreadsheets import Percent, Style, read_table, write_table
+from bsfnum.tables import Percent, Style, read_table, write_table
+from bsfnum.tables.table import ID, Table, free_name
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from tqdm.auto import tqdm
 
-from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, require_type
-from bsfnum._storage import PathLike
-from bsfnum._tables import Cell
+from bsfnum._files.storage import PathLike
+from bsfnum._support.checks import as_count, as_positive, require_type
+from bsfnum._support.tensors import as_floats, next_seed
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.campaign import (
     asking,
@@ -39,6 +39,7 @@ from bsfnum.campaign.sheets import output_names
 from bsfnum.campaign.state import State
 from bsfnum.campaign.surrogate import Surrogate
 from bsfnum.design.design import Design, DomainLike
+from bsfnum.tables.table import Cell
 from bsfnum.typing import ArrayLike
 
 

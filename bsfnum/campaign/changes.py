@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from bsfnum._tables import fold
 from bsfnum.campaign import surprises, words
 from bsfnum.campaign.events import Revise
 from bsfnum.campaign.goals import Aims, Goal
@@ -11,6 +10,7 @@ from bsfnum.campaign.record import Record
 from bsfnum.campaign.sheets import output_names
 from bsfnum.campaign.state import State
 from bsfnum.design import Design
+from bsfnum.tables.table import fold
 
 
 def revise(

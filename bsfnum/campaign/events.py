@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from bsfnum._journal import Entry
-from bsfnum._tables import Cell
+from bsfnum._files.journal import Entry
 from bsfnum.campaign.goals import Aims
 from bsfnum.design import Design
+from bsfnum.tables.table import Cell
 
 FORMAT_VERSION = 2
 Names = tuple[str, ...]

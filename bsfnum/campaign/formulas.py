@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import Table
+from bsfnum._support.arrays import Floats
 from bsfnum.design import Design
 from bsfnum.design.factor import as_real
+from bsfnum.tables.table import Table
 
 Term = float | list[float | None]
 

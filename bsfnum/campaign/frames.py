@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign import identity, inputs
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import Row
+from bsfnum.tables.table import ID
 
 
 def _frame(

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._inputs import as_positive, require_type
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import as_names, fold
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_positive, require_type
 from bsfnum.campaign.formulas import Formula
 from bsfnum.design import Design
 from bsfnum.design.factor import as_real
+from bsfnum.tables.table import as_names, fold
 
 MAX_FRONT = 5
 

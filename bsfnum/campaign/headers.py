@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._tables import Cell, Table, as_number, fold
 from bsfnum.campaign.receipt import Line
+from bsfnum.tables.table import Cell, Table, as_number, fold
 
 Notes = Mapping[str, Sequence[Cell]]
 

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._memory import require_memory
-from bsfnum._tables import agree, as_number, fold
+from bsfnum._support.arrays import Floats
+from bsfnum._support.memory import require_memory
 from bsfnum.campaign.events import Run
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import Row
+from bsfnum.tables.table import agree, as_number, fold
 
 # The costs of taking a row for a run, each of which outweighs those before it.
 _LATER, _EQUAL_NOTE, _EQUAL_CELL = 1e-9, -0.01, -1.0

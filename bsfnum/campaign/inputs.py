@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
-from bsfnum._inputs import as_floats, as_rows, to_numpy
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID, Table, TableLike, agree, fold, is_table
+from bsfnum._support.arrays import Floats
+from bsfnum._support.tensors import as_floats, as_rows, to_numpy
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import Row, Rows, as_results, require_room
@@ -18,6 +17,7 @@ from bsfnum.design import Design
 from bsfnum.design.cells import Cells
 from bsfnum.design.factor import coordinates
 from bsfnum.points import Points, Samples, unpack
+from bsfnum.tables.table import ID, Table, TableLike, agree, fold, is_table
 from bsfnum.typing import ArrayLike
 
 if TYPE_CHECKING:

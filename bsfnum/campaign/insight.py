@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from torch import Tensor
 
-from bsfnum._inputs import as_count, require_type
-from bsfnum._storage import PathLike, write_bytes
-from bsfnum._tables import as_html
+from bsfnum._files.storage import PathLike, write_bytes
+from bsfnum._support.checks import as_count, require_type
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.smooth import SmoothPosterior
 from bsfnum.campaign import (
@@ -27,6 +26,7 @@ from bsfnum.campaign.telling import find_run
 from bsfnum.design.catalogue import MAX_ROWS
 from bsfnum.design.design import Design
 from bsfnum.points import Points, Samples
+from bsfnum.tables.table import as_html
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID, agree, shown
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign import identity
 from bsfnum.campaign.events import Change, Run
 from bsfnum.campaign.receipt import Kind, Line
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import Row, Rows, require_room
+from bsfnum.tables.table import ID, agree, shown
 
 Changed = Literal["correct", "replicate"] | None
 _ASTRAY = 0.2 + 1e-9  # of a factor's range: a dose further than this from its plan may be a slip

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bsfnum._journal import Entry, Journal
-from bsfnum._kernels.runtime import Floats
-from bsfnum._storage import PathLike, interpreting, require_version
+from bsfnum._files.journal import Entry, Journal
+from bsfnum._files.storage import PathLike, interpreting, require_version
+from bsfnum._support.arrays import Floats
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.campaign import events
 from bsfnum.campaign.events import Ask, Event, Fail, Header, Run, Tell

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bsfnum._storage import PathLike
-from bsfnum._tables import Table
+from bsfnum._files.storage import PathLike
 from bsfnum.campaign.goals import Goal, Maximize, Minimize, Target, Within
 from bsfnum.design import Choice, Design, Limit, Mixture, Range
 from bsfnum.design.catalogue import MAX_ROWS
 from bsfnum.design.factor import Factor
-from bsfnum.spreadsheets import Percent, read_table
-from bsfnum.spreadsheets.grids import read_text
+from bsfnum.tables import Percent, read_table
+from bsfnum.tables.grids import read_text
+from bsfnum.tables.table import Table
 
 _LOOSE: dict[str, Any] = {
     "limits": list,

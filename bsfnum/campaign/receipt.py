@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from bsfnum._tables import as_html
+from bsfnum.tables.table import as_html
 
 Kind = Literal["added", "named", "skipped", "changed", "ignored", "surprise"]
 _MOST_LINES = 20

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._tables import free_name
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.campaign.events import Ask, Change, Event, Header, Names, Revise, Run, Undo
+from bsfnum.tables.table import free_name
 
 
 class Measurements(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import Cell
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign.events import Names, Results
 from bsfnum.campaign.receipt import Line
 from bsfnum.gp import MAX_POINTS
+from bsfnum.tables.table import Cell
 
 
 class Row(NamedTuple):

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID, Cell, Table, as_names, as_number, clean, fold, shown
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign import headers
 from bsfnum.campaign.aids import Aids, as_weighed
 from bsfnum.campaign.events import Names
@@ -17,6 +16,7 @@ from bsfnum.campaign.receipt import Line
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.rows import Row, Rows, as_results, require_room
 from bsfnum.design import Design
+from bsfnum.tables.table import ID, Cell, Table, as_names, as_number, clean, fold, shown
 
 _STATUSES = {"failed": "failed", "fail": "failed", "excluded": "excluded", "exclude": "excluded"}
 _PLAIN_STATUSES = ("pending", "partial", "done", "ok")

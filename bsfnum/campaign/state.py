@@ -4,8 +4,8 @@ import math
 import threading
 from dataclasses import dataclass, field
 
-from bsfnum._journal import Journal
-from bsfnum._storage import PathLike
+from bsfnum._files.journal import Journal
+from bsfnum._files.storage import PathLike
 from bsfnum.campaign.events import Event, to_entry
 from bsfnum.campaign.migration import RELOAD
 from bsfnum.campaign.record import Record

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign import asking
 from bsfnum.campaign.acquisition.improvement import Improvement
 from bsfnum.campaign.goals import Maximize, Target

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign.events import Run
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.status import expected_gain

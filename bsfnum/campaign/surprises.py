@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from bsfnum._tables import ID, shown
 from bsfnum.campaign.events import Run
 from bsfnum.campaign.identity import runs_at, same_note
 from bsfnum.campaign.receipt import Line
 from bsfnum.campaign.record import Record
 from bsfnum.design import Mixture
+from bsfnum.tables.table import ID, shown
 
 _NEAR = 0.02  # of each factor's range: about what rounding to whole percent moves a blend
 

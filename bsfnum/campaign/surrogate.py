@@ -10,8 +10,7 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 import torch
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import shown
+from bsfnum._support.arrays import Floats
 from bsfnum.bezier.smooth import SmoothPosterior, project
 from bsfnum.bezier.smooth.projection import Projected
 from bsfnum.campaign.acquisition.outlook import Outlook
@@ -29,6 +28,7 @@ from bsfnum.gp import (
     cautious_posterior,
     fit_output,
 )
+from bsfnum.tables.table import shown
 
 Result = TypeVar("Result")
 FEWEST = 5  # distinct results of an output, before its model is gone by

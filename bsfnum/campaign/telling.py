@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from bsfnum._inputs import require_type
-from bsfnum._tables import ID, Table, TableLike, fold, is_table, shown
+from bsfnum._support.checks import require_type
 from bsfnum.campaign import inputs
 from bsfnum.campaign.events import Names, Run
 from bsfnum.campaign.inputs import PointsLike, ValuesLike
 from bsfnum.campaign.ledger import Changed, Ledger
 from bsfnum.campaign.record import Record
 from bsfnum.campaign.sheets import Sheet
+from bsfnum.tables.table import ID, Table, TableLike, fold, is_table, shown
 
 _SHIFT_CURE = (
     "its rows seem to end in a separator, which made pandas shift every column to the left; read "

@@ -9,10 +9,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bsfnum._storage import creating
+from bsfnum._files.storage import creating
 from bsfnum.campaign import Campaign, Receipt, SurpriseWarning, words
 from bsfnum.cli.parser import pair
-from bsfnum.spreadsheets import write_table
+from bsfnum.tables import write_table
 
 if TYPE_CHECKING:
     from pandas import DataFrame

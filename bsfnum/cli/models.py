@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from bsfnum import model_selection, optimization
-from bsfnum._inputs import to_numpy
-from bsfnum._storage import replacing
+from bsfnum._files.storage import replacing
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier import fitting
 from bsfnum.bezier.constraints import QuadraticPenalty
 from bsfnum.bezier.model import BezierModel
@@ -22,7 +22,7 @@ from bsfnum.cli.numbers import read_numbers
 from bsfnum.io import load_model, save_model
 from bsfnum.points import Points, Samples
 from bsfnum.solvers import DenseLeastSquares, SparseLeastSquares
-from bsfnum.spreadsheets.grids import WORKBOOKS
+from bsfnum.tables.grids import WORKBOOKS
 
 
 def _say(result: Outcome | None, **more: object) -> int:

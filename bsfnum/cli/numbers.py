@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum.spreadsheets import read_table
-from bsfnum.spreadsheets.grids import WORKBOOKS, read_text, require_size
+from bsfnum._support.arrays import Floats
+from bsfnum.tables import read_table
+from bsfnum.tables.grids import WORKBOOKS, read_text, require_size
 
 _MOST_ROWS = 5_000_000
 

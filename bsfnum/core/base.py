@@ -9,9 +9,15 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from bsfnum._checkpoints import architecture, attributes, encode, read_checkpoint, set_attributes
-from bsfnum._inputs import require_type
-from bsfnum._storage import PathLike, reading, require_version, write_bytes
+from bsfnum._files.checkpoints import (
+    architecture,
+    attributes,
+    encode,
+    read_checkpoint,
+    set_attributes,
+)
+from bsfnum._files.storage import PathLike, reading, require_version, write_bytes
+from bsfnum._support.checks import require_type
 
 FORMAT_VERSION = 2  # version 1 is the same, but its built-in methods store less
 _COPY = "__copy_of_model__"  # marks a module in a state, which is stored as its weights

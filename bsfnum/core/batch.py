@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 from torch.utils.data import DataLoader
 
-from bsfnum._inputs import as_floats, as_integers, first_row
+from bsfnum._support.tensors import as_floats, as_integers, first_row
 from bsfnum.core import columns, faults
 from bsfnum.points import Points
 from bsfnum.typing import ArrayLike

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from bsfnum._inputs import as_count, next_seed, require_type
-from bsfnum._predictions import softmax
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.predictions import softmax
+from bsfnum._support.tensors import next_seed
 from bsfnum.bezier.evaluation import evaluate
 from bsfnum.bezier.model import BezierModel, is_plain
 from bsfnum.bezier.space import BezierSpace

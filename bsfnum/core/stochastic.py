@@ -16,7 +16,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bsfnum._inputs import as_count, local_generator
+from bsfnum._support.checks import as_count
+from bsfnum._support.tensors import local_generator
 from bsfnum.core import batch, perceptrons
 from bsfnum.core.batch import Inputs
 from bsfnum.core.dropout import SharedDropout

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.bezier.space import ROW_TOLERANCE
 from bsfnum.design.factor import Where
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import ID, Table, TableLike, as_names, fold, is_table
+from bsfnum._support.arrays import Floats
 from bsfnum.design.amounts import sum_slack
 from bsfnum.design.choice import Choice
 from bsfnum.design.factor import Factor
 from bsfnum.design.mixture import Mixture
 from bsfnum.design.range import Range
+from bsfnum.tables.table import ID, Table, TableLike, as_names, fold, is_table
 
 MAX_ROWS = 1_000_000
 _DECADES = 100  # the least ratio of its ends at which a column may be logarithmic

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bsfnum._inputs import to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._tables import Column
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.smooth import as_sites, smooth_space
 from bsfnum.bezier.space import BezierSpace
@@ -18,6 +17,7 @@ from bsfnum.design.factor import Factor, Where, coordinates
 from bsfnum.gp import Sites
 from bsfnum.points import Points
 from bsfnum.sampling import sample
+from bsfnum.tables.table import Column
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._tables import (
-    Column,
-    Table,
-    as_names,
-    as_number,
-    clean,
-    fold,
-    shown,
-)
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.design.factor import Factor, Where, as_real
 from bsfnum.gp import Block, Kind
+from bsfnum.tables.table import Column, Table, as_names, as_number, clean, fold, shown
 
 if TYPE_CHECKING:
     from pandas import DataFrame

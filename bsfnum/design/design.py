@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from bsfnum._inputs import as_count, next_seed, require_type
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._tables import Column, Table, TableLike, agree, as_names, is_table
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.tensors import next_seed
 from bsfnum.bezier.smooth import default_space, layout_of, smooth_space
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.design import catalogue as catalogues
@@ -24,6 +24,7 @@ from bsfnum.design.sampler import Sampler
 from bsfnum.gp import Frame as Scaling
 from bsfnum.gp import Layout, Sites
 from bsfnum.points import Points, unpack
+from bsfnum.tables.table import Column, Table, TableLike, agree, as_names, is_table
 from bsfnum.typing import ArrayLike
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.memory import require_memory
 from bsfnum.design.factor import SLACK
 
 MAX_UNITS = 1_000_000

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._inputs import to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._tables import Cell, Column, Table
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.tensors import to_numpy
 from bsfnum.gp import Block
 from bsfnum.points import Points
+from bsfnum.tables.table import Cell, Column, Table
 
 Where = Callable[[int], str]  # names a row in an error
 SLACK = 1e-9  # of a scale, so that bounds such as 1/3 or 0.1 + 0.2 mean what they seem to

@@ -10,10 +10,10 @@ import scipy.linalg
 from numpy.typing import NDArray
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import as_names
+from bsfnum._support.arrays import Floats
 from bsfnum.design.factor import Axis, Factor, Grid, as_real
 from bsfnum.design.mixture import Mixture
+from bsfnum.tables.table import as_names
 
 ROUNDING = 1e-13  # of the largest that a limit's terms can sum to
 _SOLVER_SECONDS = 10

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bsfnum._inputs import as_count, as_floats, as_positive, next_seed, to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._memory import require_memory
-from bsfnum._tables import as_names
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import as_floats, next_seed, to_numpy
 from bsfnum.bezier.smooth import REGION_POINTS
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.design.amounts import checked_amounts, equal_parts, fractions, making_way
@@ -21,6 +21,7 @@ from bsfnum.design.doses import MAX_UNITS, Doses, share
 from bsfnum.design.factor import SLACK, Axis, Factor, Grid, Where, first_of_each, tidy
 from bsfnum.gp import Block, Kind
 from bsfnum.points import Points
+from bsfnum.tables.table import as_names
 
 Bounds = Sequence[float | None] | None  # (low, high)
 

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.design.factor import SLACK
 from bsfnum.design.limits import Polytope
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import agree
+from bsfnum._support.arrays import Floats
 from bsfnum.design.limits import Polytope
 from bsfnum.design.moves import Moves
+from bsfnum.tables.table import agree
 
 if TYPE_CHECKING:
     from bsfnum.design.design import Design

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from bsfnum._inputs import as_positive, require_type
-from bsfnum._kernels.runtime import Floats
-from bsfnum._tables import agree, as_names
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_positive, require_type
 from bsfnum.design.factor import Axis, Factor, Grid, Where, as_real
 from bsfnum.gp import Block, Kind
+from bsfnum.tables.table import agree, as_names
 
 _MAX_STEPS = 10**9
 

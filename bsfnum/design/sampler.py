@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.design.factor import Factor, first_of_each
 from bsfnum.design.limits import Limit, Polytope
 from bsfnum.design.moves import Moves

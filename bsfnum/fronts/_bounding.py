@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.subdivision import move_vertex
 

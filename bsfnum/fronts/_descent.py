@@ -10,12 +10,9 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import (
-    as_count,
-    as_positive,
-    to_numpy,
-)
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.constraints import QuadraticPenalty
 from bsfnum.bezier.model import BezierModel
 from bsfnum.points import Points

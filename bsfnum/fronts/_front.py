@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from bsfnum._inputs import as_count, as_positive, as_rows, require_finite, require_type, to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count, as_positive, require_type
+from bsfnum._support.tensors import as_rows, require_finite, to_numpy
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.core.columns import column_names

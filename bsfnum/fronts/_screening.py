@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._inputs import as_count
 from bsfnum._kernels.fronts import dominated
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_count
 from bsfnum.bezier.basis import design
 from bsfnum.fronts._surface import Cloud, Effort, fit, flat, surface_of, widest_vertices
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.optimize
 import scipy.sparse
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.bezier.basis import design
 from bsfnum.bezier.shape import count_lattice
 from bsfnum.fronts._screening import MOST_NOISE

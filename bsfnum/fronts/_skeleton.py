@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bsfnum._kernels.fronts import dominated
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.fronts._front import STILL_MOVING, Front, read
 from bsfnum.fronts._surface import Cloud, fit, flat, surface_of

@@ -20,7 +20,7 @@ import torch
 from scipy.spatial import KDTree
 
 from bsfnum._kernels import fronts
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.bezier.basis import design
 from bsfnum.bezier.shape import Shape, count_lattice, lattice
 from bsfnum.bezier.space import BezierSpace

@@ -10,9 +10,10 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, as_floats, as_positive, require_type, to_numpy
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count, as_positive, require_type
+from bsfnum._support.tensors import as_floats, to_numpy
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import Outcome
 from bsfnum.fronts._bounding import SLACK, Candidate, Goal, branch_and_bound

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.gp.layout import Layout
 from bsfnum.gp.noise import EVEN, NoiseShape, fit_noise
 from bsfnum.gp.process import Hyperparameters, Observations, Process

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.special
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.memory import require_memory
 from bsfnum.gp.layout import Kind, Layout, Sites, chunks
 from bsfnum.gp.noise import NoiseShape
 from bsfnum.gp.outliers import UNUSUAL, slip_misses

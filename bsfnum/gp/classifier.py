@@ -10,7 +10,7 @@ import scipy.linalg
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.gp.account import TUNING_POINTS
 from bsfnum.gp.descent import Search, descend
 from bsfnum.gp.layout import Layout, Sites, chunks

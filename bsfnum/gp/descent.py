@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bsfnum._kernels.radial import Profile, correlate, sum_unlike
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.gp.layout import Frame, Kind
 from bsfnum.gp.priors import USUAL_LENGTH, Radial
 from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observations

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.gp.account import account_for
 from bsfnum.gp.average import ModelAverage
 from bsfnum.gp.layout import Layout, Sites

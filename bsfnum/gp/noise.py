@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.gp.layout import Kind, Layout, Sites
 from bsfnum.gp.process import Factored, Observations, Process
 

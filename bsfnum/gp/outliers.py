@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.gp.account import TUNING_POINTS, Account, account_for
 from bsfnum.gp.layout import Sites
 from bsfnum.gp.priors import Prior, squared_distances

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 
 
 class Pending:

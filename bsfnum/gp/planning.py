@@ -11,8 +11,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import blas
 
-from bsfnum._kernels.runtime import Floats, Ints
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.memory import require_memory
 from bsfnum.gp.average import ModelAverage
 from bsfnum.gp.layout import Layout, Sites
 from bsfnum.gp.priors import (

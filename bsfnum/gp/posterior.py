@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.gp.average import ModelAverage
 from bsfnum.gp.layout import Sites, chunks, stacked
 from bsfnum.gp.process import Process

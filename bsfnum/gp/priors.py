@@ -10,7 +10,7 @@ import scipy.sparse
 from scipy.sparse.linalg import matrix_power, splu
 
 from bsfnum._kernels.radial import Profile, correlate
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.gp.layout import Frame, Layout, Sites, chunks
 
 USUAL_LENGTH = 1.5  # in a frame's units: about 0.6 on a whole simplex

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.gp.layout import Layout, Sites
 from bsfnum.gp.process import Observations
 from bsfnum.gp.warps import Warp, rounded

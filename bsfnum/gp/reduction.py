@@ -12,7 +12,7 @@ from typing import Protocol
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.gp.pending import Pending
 
 _TIE = 1e-9  # scores this close, relatively, are equal but for rounding

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from bsfnum._kernels.radial import Profile
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.gp.descent import Search, Trial, descend
 from bsfnum.gp.layout import Kind, Layout
 from bsfnum.gp.priors import USUAL_NOISE, Net, Polynomial, Prior, usual_prior

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 
 _FAR = 1e6  # deviations from the centre, beyond which squares might overflow and nothing is learnt
 _MOST_EXPONENT = 680.0  # short of overflow

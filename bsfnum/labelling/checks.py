@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import local_generator
+from bsfnum._support.tensors import local_generator
 from bsfnum.core.loading import Pool
 from bsfnum.labelling.record import Record
 

@@ -8,9 +8,10 @@ import scipy.special
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_floats, as_level
-from bsfnum._kernels.runtime import Floats
-from bsfnum._predictions import IGNORED, as_dense_labels, matched
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_level
+from bsfnum._support.predictions import IGNORED, as_dense_labels, matched
+from bsfnum._support.tensors import as_floats
 from bsfnum.core import batch
 from bsfnum.core.anatomy import classes_last
 from bsfnum.core.batch import InputsLike, TargetsLike

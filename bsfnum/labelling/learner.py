@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from bsfnum._memory import free_memory
+from bsfnum._support.memory import free_memory
 from bsfnum.core import batch
 from bsfnum.core.columns import column_names
 from bsfnum.core.loading import Pool

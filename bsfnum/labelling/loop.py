@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, next_seed, require_type
-from bsfnum._storage import PathLike
+from bsfnum._files.storage import PathLike
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.tensors import next_seed
 from bsfnum.active_learning.pools import task_of
 from bsfnum.active_learning.strategies import strategy_named
 from bsfnum.core.base import BaseBayesianEnsemble

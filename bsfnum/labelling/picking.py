@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 
-from bsfnum._inputs import local_generator
+from bsfnum._support.tensors import local_generator
 from bsfnum.active_learning.pools import committee_of
 from bsfnum.active_learning.strategies import STRATEGIES, strategy_named
 from bsfnum.active_learning.strategies._query import Query

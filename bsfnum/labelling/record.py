@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from bsfnum._journal import Entry, Journal
-from bsfnum._storage import PathLike, interpreting, require_version
+from bsfnum._files.journal import Entry, Journal
+from bsfnum._files.storage import PathLike, interpreting, require_version
 from bsfnum.core.loading import Pool
 from bsfnum.core.running import own_randomness
 

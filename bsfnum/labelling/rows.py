@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_integers
+from bsfnum._support.tensors import as_integers
 from bsfnum.typing import ArrayLike
 
 if TYPE_CHECKING:

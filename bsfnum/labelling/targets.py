@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bsfnum._inputs import as_floats
-from bsfnum._predictions import as_dense_labels
+from bsfnum._support.predictions import as_dense_labels
+from bsfnum._support.tensors import as_floats
 from bsfnum.core.anatomy import classes_last
 from bsfnum.core.batch import InputsLike
 from bsfnum.core.ensemble import Ensemble

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from bsfnum._inputs import as_positive
+from bsfnum._support.checks import as_positive
 
 DEFAULT_INIT_SIGMA = 0.01
 

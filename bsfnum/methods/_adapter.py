@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bsfnum._predictions import as_dense_labels, label_log_probabilities, softmax
+from bsfnum._support.predictions import as_dense_labels, label_log_probabilities, softmax
 from bsfnum.core import batch
 from bsfnum.core.anatomy import classes_last
 from bsfnum.core.backbone import Backbone

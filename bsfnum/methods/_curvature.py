@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.func import jacrev
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from bsfnum._memory import require_memory
+from bsfnum._support.memory import require_memory
 from bsfnum.core import batch
 from bsfnum.core.anatomy import CONVOLUTIONS, classes_last
 from bsfnum.core.batch import Inputs

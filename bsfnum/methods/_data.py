@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bsfnum._memory import free_memory
+from bsfnum._support.memory import free_memory
 from bsfnum.core import batch
 from bsfnum.core.batch import Inputs
 from bsfnum.core.running import own_randomness

@@ -9,8 +9,8 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import to_numpy
-from bsfnum._predictions import two_sided
+from bsfnum._support.predictions import two_sided
+from bsfnum._support.tensors import to_numpy
 from bsfnum.methods._curvature import Block, Spread
 
 _WIDEST = 25  # the bound on the logs of precisions

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from bsfnum._predictions import gaussian_nll
+from bsfnum._support.predictions import gaussian_nll
 from bsfnum.core import batch
 from bsfnum.core.backbone import Copier, trainable
 from bsfnum.core.batch import Inputs

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from bsfnum._inputs import as_count, as_floats
+from bsfnum._support.checks import as_count
+from bsfnum._support.tensors import as_floats
 from bsfnum.core import batch
 from bsfnum.core.batch import Inputs, is_array, is_tree
 from bsfnum.core.columns import column_names, in_order

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from bsfnum._inputs import as_count, as_level, as_positive, next_seed
-from bsfnum._predictions import softmax
+from bsfnum._support.checks import as_count, as_level, as_positive
+from bsfnum._support.predictions import softmax
+from bsfnum._support.tensors import next_seed
 from bsfnum.core import batch
 from bsfnum.core.anatomy import classes_back, classes_last
 from bsfnum.core.backbone import Backbone, Copier, Head, trainable, with_head

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from bsfnum._predictions import as_dense_labels, matched, softmax
+from bsfnum._support.predictions import as_dense_labels, matched, softmax
 from bsfnum.core import anatomy, batch
 from bsfnum.core.backbone import Backbone, Copier, Head, head_steps, trainable
 from bsfnum.core.batch import Inputs

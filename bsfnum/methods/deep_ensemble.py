@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from bsfnum._inputs import as_count, as_positive, next_seed
-from bsfnum._predictions import gaussian_nll
+from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.predictions import gaussian_nll
+from bsfnum._support.tensors import next_seed
 from bsfnum.core import batch
 from bsfnum.core.backbone import Copier, trainable
 from bsfnum.core.batch import Inputs, Wrapper

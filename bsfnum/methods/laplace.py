@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bsfnum._inputs import as_positive, local_generator
-from bsfnum._memory import require_memory
+from bsfnum._support.checks import as_positive
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import local_generator
 from bsfnum.core import batch
 from bsfnum.core.anatomy import CONVOLUTIONS
 from bsfnum.core.backbone import Backbone, Copier, trainable

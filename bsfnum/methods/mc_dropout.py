@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bsfnum._inputs import as_positive
+from bsfnum._support.checks import as_positive
 from bsfnum.core.backbone import Copier, Head
 from bsfnum.core.batch import Inputs
 from bsfnum.core.ensemble import Ensemble

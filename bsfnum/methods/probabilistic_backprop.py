@@ -14,7 +14,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from bsfnum._predictions import gaussian_nll
+from bsfnum._support.predictions import gaussian_nll
 from bsfnum.core.backbone import Copier, trainable
 from bsfnum.core.running import own_randomness
 from bsfnum.methods._data import Batch, Batches

@@ -14,8 +14,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from bsfnum._inputs import as_count, as_positive, local_generator, next_seed
-from bsfnum._memory import require_memory
+from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import local_generator, next_seed
 from bsfnum.core import batch
 from bsfnum.core.backbone import Copier, trainable
 from bsfnum.core.batch import Inputs

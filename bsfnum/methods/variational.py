@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from bsfnum._inputs import as_count, as_positive
-from bsfnum._predictions import gaussian_nll
+from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.predictions import gaussian_nll
 from bsfnum.core.backbone import Copier, trainable
 from bsfnum.core.batch import Inputs
 from bsfnum.core.ensemble import Ensemble

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bsfnum._inputs import require_type
+from bsfnum._support.checks import require_type
 from bsfnum.bezier.constraints import QuadraticPenalty
 from bsfnum.bezier.problem import Problem
 from bsfnum.bezier.results import ConvergenceError

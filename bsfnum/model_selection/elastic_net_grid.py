@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bsfnum._inputs import as_count, as_positive
-from bsfnum._kernels.runtime import Floats
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.memory import require_memory
 
 
 def elastic_net_grid(

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, local_generator, to_numpy
-from bsfnum._kernels.runtime import Ints
+from bsfnum._support.arrays import Ints
+from bsfnum._support.checks import as_count
+from bsfnum._support.tensors import local_generator, to_numpy
 
 
 def other_rows(rows: Ints, n_samples: int) -> Tensor:

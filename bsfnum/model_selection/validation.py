@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import require_type, to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import require_type
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
 from bsfnum.bezier.dense import DenseSolver
 from bsfnum.bezier.fitting import solver_for

@@ -11,8 +11,9 @@ from matplotlib.tri import Triangulation
 from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
 from scipy.spatial import Delaunay
 
-from bsfnum._inputs import as_count, as_rows, require_type, to_numpy
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.tensors import as_rows, to_numpy
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.shape import Shape, lattice
 from bsfnum.core.ensemble import Ensemble

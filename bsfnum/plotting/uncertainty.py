@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 
-from bsfnum._inputs import as_rows, to_numpy
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
+from bsfnum._support.tensors import as_rows, to_numpy
 from bsfnum.metrics import expected_calibration_error, reliability_diagram
 from bsfnum.typing import ArrayLike
 

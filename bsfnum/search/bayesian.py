@@ -13,7 +13,8 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, as_positive, local_generator
+from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.tensors import local_generator
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.loading import Loader
 from bsfnum.search.searcher import CHOICE, Searcher

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from bsfnum._inputs import require_type
+from bsfnum._support.checks import require_type
 from bsfnum.core.base import BaseBayesianEnsemble
 from bsfnum.core.running import own_randomness
 from bsfnum.search.selection import Device

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bsfnum._inputs import as_count
+from bsfnum._support.checks import as_count
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.loading import Loader
 from bsfnum.search.candidates import Candidate

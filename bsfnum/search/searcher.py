@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from bsfnum._inputs import as_count, next_seed
-from bsfnum._storage import PathLike
+from bsfnum._files.storage import PathLike
+from bsfnum._support.checks import as_count
+from bsfnum._support.tensors import next_seed
 from bsfnum.core.batch import as_tree, tensors
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.loading import Loader

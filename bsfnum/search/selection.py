@@ -9,8 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bsfnum._inputs import as_count, require_type
-from bsfnum._predictions import IGNORED, as_dense_labels, as_values_like, label_log_probabilities
+from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.predictions import (
+    IGNORED,
+    as_dense_labels,
+    as_values_like,
+    label_log_probabilities,
+)
 from bsfnum.core import anatomy, batch
 from bsfnum.core.batch import is_array
 from bsfnum.core.loading import Loader, batches_of, inputs_of, labelled

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import nn
 
-from bsfnum._inputs import as_count
+from bsfnum._support.checks import as_count
 
 Config = dict[str, Any]
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU, "tanh": nn.Tanh}

@@ -9,9 +9,15 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from bsfnum._checkpoints import architecture, attributes, encode, read_checkpoint, set_attributes
-from bsfnum._inputs import next_seed
-from bsfnum._storage import PathLike, reading, require_version, write_bytes
+from bsfnum._files.checkpoints import (
+    architecture,
+    attributes,
+    encode,
+    read_checkpoint,
+    set_attributes,
+)
+from bsfnum._files.storage import PathLike, reading, require_version, write_bytes
+from bsfnum._support.tensors import next_seed
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.core.running import own_randomness
 from bsfnum.search.candidates import Candidate, rebuild

@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 import torch
 
-from bsfnum import Campaign, _journal
+from bsfnum import Campaign
+from bsfnum._files import journal
 from bsfnum.campaign import surrogate
 from bsfnum.sampling import sample
 from tests.campaign.problems import DOMAINS, PAINT, TRIANGLE, response
@@ -168,14 +169,14 @@ def test_version_1_gives_what_its_own_release_gave_and_goes_on(name, tmp_path):
 def test_a_migration_that_fails_leaves_version_1_whole(tmp_path, monkeypatch):
     stored = (FILES / "version-1-bench.campaign").read_bytes()
     (path := tmp_path / "file").write_bytes(stored)
-    campaign, insert = Campaign.load(path), _journal._insert
+    campaign, insert = Campaign.load(path), journal._insert
 
     def half(database, entries, first):
         insert(database, entries[:3], first)
         raise sqlite3.OperationalError("database or disk is full")
 
     with monkeypatch.context() as full:
-        full.setattr(_journal, "_insert", half)
+        full.setattr(journal, "_insert", half)
         with pytest.raises(RuntimeError, match=r"nothing was written.*full"):
             campaign.ask(1)
         with pytest.raises(RuntimeError, match=r"nothing was written to .*other: .*full"):
@@ -187,7 +188,7 @@ def test_a_migration_that_fails_leaves_version_1_whole(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("links", [True, False])
 def test_a_file_appears_whole_and_an_empty_one_is_replaced(links, tmp_path, monkeypatch):
-    def insert(*arguments, insert=_journal._insert):
+    def insert(*arguments, insert=journal._insert):
         assert not path.exists()  # so a kill here would leave nothing in the way
         insert(*arguments)
 
@@ -197,7 +198,7 @@ def test_a_file_appears_whole_and_an_empty_one_is_replaced(links, tmp_path, monk
     if not links:
         monkeypatch.setattr(os, "link", no_link)
     with monkeypatch.context() as watching:
-        watching.setattr(_journal, "_insert", insert)
+        watching.setattr(journal, "_insert", insert)
         Campaign(PAINT, path := tmp_path / "file")
     with pytest.raises(FileExistsError):
         Campaign(PAINT, path)
@@ -207,7 +208,7 @@ def test_a_file_appears_whole_and_an_empty_one_is_replaced(links, tmp_path, monk
 
 
 def test_a_locked_file_is_called_locked(tmp_path, monkeypatch):
-    monkeypatch.setattr(_journal, "PATIENCE", 0.01)
+    monkeypatch.setattr(journal, "PATIENCE", 0.01)
     campaign = Campaign(PAINT, path := tmp_path / "file")
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN EXCLUSIVE")
@@ -219,11 +220,9 @@ def test_a_locked_file_is_called_locked(tmp_path, monkeypatch):
 
 
 def test_uris_have_no_host_and_writes_reach_the_disk(tmp_path):
-    assert (
-        _journal.file_uri(PureWindowsPath(r"\\server\share\a b")) == "file:////server/share/a%20b"
-    )
-    assert _journal.file_uri(PureWindowsPath(r"C:\lab\a")) == "file:///C:/lab/a"
-    with _journal._transaction(Campaign(PAINT, tmp_path / "file").path, "DEFERRED") as database:
+    assert journal.file_uri(PureWindowsPath(r"\\server\share\a b")) == "file:////server/share/a%20b"
+    assert journal.file_uri(PureWindowsPath(r"C:\lab\a")) == "file:///C:/lab/a"
+    with journal._transaction(Campaign(PAINT, tmp_path / "file").path, "DEFERRED") as database:
         assert database.execute("PRAGMA fullfsync").fetchall() == [(1,)]
 
 

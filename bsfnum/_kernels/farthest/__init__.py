@@ -20,8 +20,9 @@ from bsfnum._kernels import exact, kdtree
 from bsfnum._kernels.farthest import buckets, direct, repeats, scan
 from bsfnum._kernels.farthest.choose import FINISHED, LEVEL_DONE, PAUSED, pick
 from bsfnum._kernels.farthest.state import SPENT, TINY, Picks, Pool, scale_for, widen
-from bsfnum._kernels.runtime import Floats, Ints, in_slices, integers
+from bsfnum._kernels.runtime import in_slices, integers
 from bsfnum._kernels.simd import LANES
+from bsfnum._support.arrays import Floats, Ints
 
 __all__ = ["SPENT", "TINY", "scale_for", "select", "widen"]
 

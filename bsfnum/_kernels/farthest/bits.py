@@ -11,7 +11,8 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import SLICE_WORK, Ints, kernel
+from bsfnum._kernels.runtime import SLICE_WORK, kernel
+from bsfnum._support.arrays import Ints
 
 Words = NDArray[np.uint64]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bsfnum._kernels import kdtree
 from bsfnum._kernels.farthest.state import BOUNDED, SPENT, Picks, Pool
 from bsfnum._kernels.kdtree import Forest
-from bsfnum._kernels.runtime import Floats, Ints, in_slices, inlined, kernel
+from bsfnum._kernels.runtime import in_slices, inlined, kernel
 from bsfnum._kernels.simd import (
     LANES,
     fma,
@@ -26,6 +26,7 @@ from bsfnum._kernels.simd import (
     splat,
     store,
 )
+from bsfnum._support.arrays import Floats, Ints
 
 _MEAN_ROWS, _MOST_ROWS = 256, 4096  # in a bucket
 _MARGIN = 1e-4  # far above rounding, so that a bucket's top row can be picked at such a level

@@ -5,15 +5,9 @@ import numpy as np
 from bsfnum._kernels import exact, kdtree
 from bsfnum._kernels.farthest.state import BOUNDED, EXACT, SPENT, TINY, Picks, Pool, widen
 from bsfnum._kernels.kdtree import Forest
-from bsfnum._kernels.runtime import (
-    SLICE_WORK,
-    Floats,
-    Ints,
-    inlined,
-    kernel,
-    subroutine,
-)
+from bsfnum._kernels.runtime import SLICE_WORK, inlined, kernel, subroutine
 from bsfnum._kernels.simd import LANES, fma, lane, load, smallest, splat
+from bsfnum._support.arrays import Floats, Ints
 
 PAUSED, LEVEL_DONE, FINISHED = 0, 1, 2
 

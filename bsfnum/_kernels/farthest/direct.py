@@ -4,8 +4,9 @@ import numpy as np
 
 from bsfnum._kernels.farthest.state import SPENT, TINY, widen
 from bsfnum._kernels.kdtree import block_distances
-from bsfnum._kernels.runtime import Floats, Ints, kernel
+from bsfnum._kernels.runtime import kernel
 from bsfnum._kernels.simd import LANES, load, minimum, store
+from bsfnum._support.arrays import Floats, Ints
 
 MOST_WORK = 4_000_000  # coordinate differences; the tree is the faster beyond them
 MOST_PICKS = 32

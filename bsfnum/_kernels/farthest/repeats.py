@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bsfnum._kernels.farthest.state import Pool
-from bsfnum._kernels.runtime import Floats, Ints, in_slices, inlined, kernel
+from bsfnum._kernels.runtime import in_slices, inlined, kernel
+from bsfnum._support.arrays import Floats, Ints
 
 _PROBES = 4
 

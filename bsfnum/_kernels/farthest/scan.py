@@ -6,8 +6,9 @@ from bsfnum._kernels import kdtree
 from bsfnum._kernels.farthest.repeats import Repeats, is_repeat
 from bsfnum._kernels.farthest.state import BOUNDED, SPENT, Picks, Pool
 from bsfnum._kernels.kdtree import Forest
-from bsfnum._kernels.runtime import Floats, Ints, in_slices, kernel
+from bsfnum._kernels.runtime import in_slices, kernel
 from bsfnum._kernels.simd import LANES, largest, load, maximum, smallest, splat
+from bsfnum._support.arrays import Floats, Ints
 
 _INTERLEAVE = 32
 

@@ -6,11 +6,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import (
-    Floats,
-    Ints,
-    inlined,
-)
+from bsfnum._kernels.runtime import inlined
+from bsfnum._support.arrays import Floats, Ints
 
 Distance = TypeVar("Distance", float, Floats)
 

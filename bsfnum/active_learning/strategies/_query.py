@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import first_row
-from bsfnum._predictions import softmax
+from bsfnum._support.predictions import softmax
+from bsfnum._support.tensors import first_row
 from bsfnum.active_learning.committee import checked_predictions, not_finite, warn_if_alone
 from bsfnum.core.anatomy import classes_last
 from bsfnum.core.batch import InputsLike

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bsfnum._predictions import two_sided
+from bsfnum._support.predictions import two_sided
 from bsfnum.active_learning.strategies import margin, variance
 from bsfnum.active_learning.strategies._geometry import nearest, squared_distances
 from bsfnum.active_learning.strategies._query import Embed, Picks, Query

@@ -1,6 +1,6 @@
 """BALD (Houlsby et al. 2011): the most mutual information between label and member."""
 
-from bsfnum._predictions import mutual_information
+from bsfnum._support.predictions import mutual_information
 from bsfnum.active_learning.strategies._query import Picks, Query
 
 

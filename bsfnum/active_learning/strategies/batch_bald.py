@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from bsfnum._predictions import entropy, mutual_information
+from bsfnum._support.predictions import entropy, mutual_information
 from bsfnum.active_learning.strategies._query import Picks, Query
 
 MAX_LABELLINGS = 1000  # enumerated exactly up to here, and sampled beyond

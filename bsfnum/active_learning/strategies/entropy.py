@@ -1,6 +1,6 @@
 """The largest entropy of the mean probabilities."""
 
-from bsfnum._predictions import entropy
+from bsfnum._support.predictions import entropy
 from bsfnum.active_learning.strategies._query import Picks, Query
 
 

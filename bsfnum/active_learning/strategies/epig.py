@@ -7,7 +7,7 @@ are drawn from the pool. Unlike BALD, it ignores uncertainty that no typical row
 import torch
 from torch import Tensor
 
-from bsfnum._predictions import entropy
+from bsfnum._support.predictions import entropy
 from bsfnum.active_learning.strategies._query import Picks, Query
 
 _TARGETS = 100

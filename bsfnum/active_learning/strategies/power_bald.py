@@ -2,7 +2,7 @@
 
 import torch
 
-from bsfnum._predictions import mutual_information
+from bsfnum._support.predictions import mutual_information
 from bsfnum.active_learning.strategies._query import Picks, Query
 
 

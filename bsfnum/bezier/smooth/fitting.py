@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import require_type, to_numpy
+from bsfnum._support.checks import require_type
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.problem import Problem
 from bsfnum.bezier.results import ConvergenceWarning, FitDiagnostics, FitResult, MatrixDiagnostics
 from bsfnum.bezier.smooth.posterior import SmoothPosterior

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_count, as_level, next_seed
-from bsfnum._kernels.runtime import Floats
-from bsfnum._memory import require_memory
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_count, as_level
+from bsfnum._support.memory import require_memory
+from bsfnum._support.tensors import next_seed
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.smooth.projection import (
     Projected,

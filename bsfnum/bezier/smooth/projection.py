@@ -14,9 +14,10 @@ import scipy.special
 import torch
 from numpy.typing import NDArray
 
-from bsfnum._inputs import require_type, to_numpy
 from bsfnum._kernels import bernstein
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import require_type
+from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.basis import design
 from bsfnum.bezier.shape import Shape, count_lattice
 from bsfnum.bezier.space import BezierSpace

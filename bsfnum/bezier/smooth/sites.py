@@ -5,7 +5,7 @@ A site is a point's coordinates on one cell, or its sparse basis row on glued ce
 
 from torch import Tensor
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.constraints import QuadraticPenalty
 from bsfnum.bezier.smooth.projection import smooth_space

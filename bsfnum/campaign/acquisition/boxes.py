@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 
 _MOST_BOXES = 4000
 _LEAST_TRADE = 0.01  # of one objective's range, gained for all of another's

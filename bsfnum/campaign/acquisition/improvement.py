@@ -11,7 +11,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from bsfnum._kernels.boxes import sum_boxes
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.campaign.acquisition.boxes import Boxes, proper_front
 from bsfnum.campaign.acquisition.gaps import gaps
 from bsfnum.campaign.acquisition.outlook import BARRED, Normal, Outlook

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtr
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 
 _LOG_ROOT = math.log(2 * math.pi) / 2
 

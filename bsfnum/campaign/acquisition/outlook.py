@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign.acquisition import normal
 from bsfnum.campaign.acquisition.risk import Risk
 from bsfnum.campaign.goals import Aims, Maximize, Objective, Target

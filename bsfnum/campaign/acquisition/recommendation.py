@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign.acquisition.boxes import proper_front
 from bsfnum.campaign.acquisition.gaps import gaps
 from bsfnum.campaign.acquisition.outlook import Outlook

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign.record import Record
 from bsfnum.gp import Classifier, Sites, fit_classifier
 

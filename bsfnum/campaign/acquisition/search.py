@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from bsfnum._kernels.runtime import Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.design import Design
 from bsfnum.design.design import SAME
 from bsfnum.design.factor import first_of_each

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign import answers
 from bsfnum.campaign.goals import Maximize, Objective, Target, merit
 from bsfnum.campaign.plots.scene import (

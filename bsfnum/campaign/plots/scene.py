@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bsfnum._kernels.runtime import Floats
+from bsfnum._support.arrays import Floats
 from bsfnum.campaign import answers
 from bsfnum.campaign.effects import effects
 from bsfnum.campaign.record import Record

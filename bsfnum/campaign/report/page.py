@@ -16,7 +16,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bsfnum._tables import ID, shown
 from bsfnum.campaign import answers, frames, plots, words
 from bsfnum.campaign.events import Change, Run
 from bsfnum.campaign.plots.scene import Scene
@@ -26,6 +25,7 @@ from bsfnum.campaign.status import status
 from bsfnum.campaign.surrogate import FEWEST, distinct
 from bsfnum.design import Mixture
 from bsfnum.design.cells import Cells
+from bsfnum.tables.table import ID, shown
 
 if TYPE_CHECKING:
     from pandas import DataFrame

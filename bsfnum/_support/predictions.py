@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from bsfnum._inputs import as_floats, as_integers, first_row, require_finite
+from bsfnum._support.tensors import as_floats, as_integers, first_row, require_finite
 from bsfnum.typing import ArrayLike
 
 IGNORED = -100  # the label of a padding token, as in torch's cross-entropy

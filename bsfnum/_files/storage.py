@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from bsfnum._memory import free_memory
+from bsfnum._support.memory import free_memory
 
 PathLike = str | os.PathLike[str]
 

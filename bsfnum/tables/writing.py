@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from bsfnum._storage import PathLike
-from bsfnum._tables import escaped
+from bsfnum._files.storage import PathLike
+from bsfnum.tables.table import escaped
 
 if TYPE_CHECKING:
     from pandas import DataFrame

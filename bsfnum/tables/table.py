@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from bsfnum._support.arrays import Floats
+
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
-Floats = NDArray[np.float64]
 Column = NDArray[Any]  # numbers with NaN for a blank, or objects with None
 Cell = str | float | bool | None
 TableLike: TypeAlias = "DataFrame | Mapping[str, Any]"  # by name: columns, or single cells

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bsfnum._storage import PathLike
-from bsfnum._tables import Table, as_number, fold, loosely, unescaped
-from bsfnum.spreadsheets.grids import Grid, Uncalculated, grids_of
-from bsfnum.spreadsheets.numerals import as_numbers
+from bsfnum._files.storage import PathLike
+from bsfnum.tables.grids import Grid, Uncalculated, grids_of
+from bsfnum.tables.numerals import as_numbers
+from bsfnum.tables.table import Table, as_number, fold, loosely, unescaped
 
 _TITLE_ROWS = 50
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from bsfnum._storage import PathLike, creating
+from bsfnum._files.storage import PathLike, creating
 
 Entry = dict[str, Any]
 PATIENCE = 10  # seconds to wait for another program's lock

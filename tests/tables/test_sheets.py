@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bsfnum import Campaign, Choice, Design, Mixture, Range
-from bsfnum.spreadsheets import grids, read_table, write_table
+from bsfnum.tables import grids, read_table, write_table
 
 pytestmark = pytest.mark.filterwarnings("error::bsfnum.SurpriseWarning")
 DESIGN = Design(

@@ -1,0 +1,1 @@
+"""Atomic writes, checkpoints, and the journal of events."""

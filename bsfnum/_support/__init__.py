@@ -1,0 +1,1 @@
+"""What every layer needs: array aliases, checks of users' input, and free memory."""
