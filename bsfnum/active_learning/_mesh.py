@@ -8,8 +8,8 @@ from bsfnum._kernels import bernstein
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.gp.kernels import USUAL_NOISE, usual_net
 from bsfnum.gp.pending import Pending
-from bsfnum.gp.priors import USUAL_NOISE, usual_net
 
 
 class MeshControls:

@@ -30,9 +30,9 @@ from bsfnum.bezier.smooth.projection import (
     dirichlet_nodes,
 )
 from bsfnum.bezier.space import BezierSpace
+from bsfnum.gp.kernels import MEAN_VARIANCE, USUAL_NOISE, usual_prior
 from bsfnum.gp.layout import chunks
 from bsfnum.gp.pending import Pending
-from bsfnum.gp.priors import MEAN_VARIANCE, USUAL_NOISE, usual_prior
 from bsfnum.gp.reduction import Streamed, earliest_best, reduce_variance
 from bsfnum.points import PointsLike, Samples, Selection, unpack
 

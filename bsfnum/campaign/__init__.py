@@ -4,12 +4,12 @@ A tell flows one way: `inputs` and `sheets` give typed rows, `ledger` compares t
 `record`, and the `events` that result go to the journal and then into the record.
 """
 
+from bsfnum.campaign.analysis.status import Status
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.campaign import Campaign
 from bsfnum.campaign.goals import Maximize, Minimize, Target, Within
-from bsfnum.campaign.insight import Failure, Round
-from bsfnum.campaign.receipt import Receipt, SurpriseWarning
-from bsfnum.campaign.status import Status
+from bsfnum.campaign.intake.receipt import Receipt, SurpriseWarning
+from bsfnum.campaign.queries import Failure, Round
 from bsfnum.design import Mixture
 
 __all__ = [

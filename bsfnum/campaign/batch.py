@@ -9,8 +9,8 @@ import torch
 
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.tensors import to_numpy
-from bsfnum.campaign.events import Run
-from bsfnum.campaign.record import Record
+from bsfnum.campaign.record.events import Run
+from bsfnum.campaign.record.record import Record
 from bsfnum.design import Design
 from bsfnum.points import Selection, as_selector
 from bsfnum.tables.table import ID, Column

@@ -14,30 +14,23 @@ from bsfnum._files.storage import PathLike
 from bsfnum._support.checks import as_count, as_positive, require_type
 from bsfnum._support.tensors import as_floats, next_seed
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import (
-    asking,
-    bench,
-    changes,
-    events,
-    inputs,
-    migration,
-    running,
-    stopping,
-    surprises,
-    telling,
-)
+from bsfnum.campaign import bench_sheet, revisions, running
+from bsfnum.campaign.acquisition import asking
+from bsfnum.campaign.analysis import stopping
 from bsfnum.campaign.batch import Batch
-from bsfnum.campaign.events import Header, Names
 from bsfnum.campaign.goals import Aims, Goal
-from bsfnum.campaign.inputs import PointsLike, ValuesLike
-from bsfnum.campaign.insight import Insight
-from bsfnum.campaign.ledger import Changed, Ledger
+from bsfnum.campaign.intake import inputs, surprises, telling
+from bsfnum.campaign.intake.columns import output_names
+from bsfnum.campaign.intake.inputs import PointsLike, ValuesLike
+from bsfnum.campaign.intake.receipt import Line, Receipt, SurpriseWarning
+from bsfnum.campaign.intake.reconcile import Changed, Ledger
+from bsfnum.campaign.model.surrogate import Surrogate
 from bsfnum.campaign.plan import read_plan
-from bsfnum.campaign.receipt import Line, Receipt, SurpriseWarning
-from bsfnum.campaign.record import Record
-from bsfnum.campaign.sheets import output_names
+from bsfnum.campaign.queries import Insight
+from bsfnum.campaign.record import events, migration
+from bsfnum.campaign.record.events import Header, Names
+from bsfnum.campaign.record.record import Record
 from bsfnum.campaign.state import State
-from bsfnum.campaign.surrogate import Surrogate
 from bsfnum.design.design import Design, DomainLike
 from bsfnum.tables.table import Cell
 from bsfnum.typing import ArrayLike
@@ -130,8 +123,8 @@ class Campaign(Insight):
         read, path = read_plan(plan), Path(plan).with_suffix(".campaign")
 
         def enter(campaign: Campaign) -> Receipt:
-            changes.require_outputs(campaign._record, read.outputs)
-            lines = changes.revise(campaign._state, read.design, read.goals, read.computed).lines
+            revisions.require_outputs(campaign._record, read.outputs)
+            lines = revisions.revise(campaign._state, read.design, read.goals, read.computed).lines
             if history is not None:
                 lines += campaign.tell(history, sheet=sheet, decimal=decimal).lines
             return Receipt(lines)
@@ -198,7 +191,7 @@ class Campaign(Insight):
         Returns:
             The runs. `.indices` are rows of the catalogue, or on other domains the runs' IDs.
         """
-        grams = bench.as_grams(self._record, grams)
+        grams = bench_sheet.as_grams(self._record, grams)
         with self._state.lock:
             runs = asking.next_runs(self._record, self._surrogate, as_count(n, "n"), where)
             if len(runs) < n:
@@ -210,7 +203,7 @@ class Campaign(Insight):
             if path is None:
                 self._state.commit(events.Ask(tuple(runs)))
             else:
-                bench.issue(self._state, runs, path, grams)
+                bench_sheet.issue(self._state, runs, path, grams)
             return batch
 
     def tell(
@@ -243,8 +236,8 @@ class Campaign(Insight):
         """
         target = copy.copy(self) if dry_run else self
         with self._state.lock:
-            if bench.is_path(points):
-                points = bench.read_sheet(
+            if bench_sheet.is_path(points):
+                points = bench_sheet.read_sheet(
                     self._record, points, telling.as_outputs(values), sheet, decimal
                 )
             return target._enter(events.Tell, *telling.told(self._record, points, values, changed))
@@ -301,7 +294,7 @@ class Campaign(Insight):
 
         `design` must have the same factors, in the same order.
         """
-        return changes.revise(self._state, Design.of(design), None, None)
+        return revisions.revise(self._state, Design.of(design), None, None)
 
     def set_goals(
         self,
@@ -309,7 +302,7 @@ class Campaign(Insight):
         computed: Mapping[str, Mapping[str, object]] | None = None,
     ) -> Receipt:
         """Replace the `goals` and, if given, the `computed` formulas. With no goals, it learns."""
-        return changes.revise(self._state, None, {} if goals is None else goals, computed)
+        return revisions.revise(self._state, None, {} if goals is None else goals, computed)
 
     def run(
         self,

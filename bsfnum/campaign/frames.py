@@ -6,10 +6,10 @@ import numpy as np
 import pandas
 
 from bsfnum._support.arrays import Floats
-from bsfnum.campaign import identity, inputs
 from bsfnum.campaign.batch import Batch
-from bsfnum.campaign.record import Record
-from bsfnum.campaign.rows import Row
+from bsfnum.campaign.intake import inputs, matching
+from bsfnum.campaign.intake.rows import Row
+from bsfnum.campaign.record.record import Record
 from bsfnum.tables.table import ID
 
 
@@ -31,7 +31,7 @@ def blank_sheet(record: Record, points: inputs.PointsLike) -> pandas.DataFrame:
         rows = inputs.plain_rows(record, points)
     else:
         rows = [Row("", None, each, each > 0) for each in inputs.settings_of(record, points)]
-    runs = identity.of_points(record, rows)
+    runs = matching.of_points(record, rows)
     ids = [run.id if run and run.status in ("pending", "partial") else None for run in runs]
     settings = np.reshape([row.settings for row in rows], (-1, len(record.design.names)))
     return _frame(record, ids, settings, np.full((len(rows), len(record.columns)), np.nan))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bsfnum._support.arrays import Floats
 from bsfnum._support.checks import as_positive, require_type
-from bsfnum.campaign.formulas import Formula
+from bsfnum.campaign.record.formulas import Formula
 from bsfnum.design import Design
 from bsfnum.design.factor import as_real
 from bsfnum.tables.table import as_names, fold

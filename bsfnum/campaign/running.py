@@ -8,15 +8,15 @@ import numpy as np
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from bsfnum.campaign import inputs
-from bsfnum.campaign.asking import next_runs
+from bsfnum.campaign.acquisition.asking import next_runs
+from bsfnum.campaign.analysis.stopping import Rules
 from bsfnum.campaign.batch import Batch
-from bsfnum.campaign.events import Ask, Run, Tell
-from bsfnum.campaign.inputs import ValuesLike
-from bsfnum.campaign.ledger import Ledger
-from bsfnum.campaign.rows import Rows, as_results
+from bsfnum.campaign.intake import inputs
+from bsfnum.campaign.intake.inputs import ValuesLike
+from bsfnum.campaign.intake.reconcile import Ledger
+from bsfnum.campaign.intake.rows import Rows, as_results
+from bsfnum.campaign.record.events import Ask, Run, Tell
 from bsfnum.campaign.state import State
-from bsfnum.campaign.stopping import Rules
 
 Response = Callable[[Batch], ValuesLike]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from bsfnum._files.journal import Journal
 from bsfnum._files.storage import PathLike
-from bsfnum.campaign.events import Event, to_entry
-from bsfnum.campaign.migration import RELOAD
-from bsfnum.campaign.record import Record
-from bsfnum.campaign.surrogate import Surrogate
+from bsfnum.campaign.model.surrogate import Surrogate
+from bsfnum.campaign.record.events import Event, to_entry
+from bsfnum.campaign.record.migration import RELOAD
+from bsfnum.campaign.record.record import Record
 
 
 @dataclass

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bsfnum._files.storage import creating
-from bsfnum.campaign import Campaign, Receipt, SurpriseWarning, words
+from bsfnum.campaign import Campaign, Receipt, SurpriseWarning, formatting
 from bsfnum.cli.parser import pair
 from bsfnum.tables import write_table
 
@@ -76,9 +76,9 @@ def init(options: Namespace) -> None:
     )
     if known:
         return _receipt(options, receipt, f"{path}: ")
-    understood = [f"  {name}: {text}" for name, text in words.factors(campaign.design)]
+    understood = [f"  {name}: {text}" for name, text in formatting.factors(campaign.design)]
     understood += [
-        f"  goal: {words.wish(name, goal, True)}" for name, goal in campaign.goals.items()
+        f"  goal: {formatting.wish(name, goal, True)}" for name, goal in campaign.goals.items()
     ]
     heading = "\n".join([f"Wrote {path}, for", *understood, ""])
     if options.history is not None:

@@ -53,14 +53,14 @@ conditioning on `pending` points.
 """
 
 from bsfnum.gp.average import ModelAverage
-from bsfnum.gp.cautious import cautious_posterior
 from bsfnum.gp.classifier import Classifier, fit_classifier
 from bsfnum.gp.fitting import MAX_POINTS, fit_output
+from bsfnum.gp.kernels import squared_distances, usual_prior
 from bsfnum.gp.layout import Block, Frame, Kind, Layout, Sites
+from bsfnum.gp.optimization_priors import cautious_posterior
 from bsfnum.gp.planning import node_count, plan_batch, shortlist_size
 from bsfnum.gp.posterior import Posterior
-from bsfnum.gp.priors import squared_distances, usual_prior
-from bsfnum.gp.warps import Warp
+from bsfnum.gp.transforms import Warp
 
 __all__ = [
     "MAX_POINTS",

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.memory import require_memory
 from bsfnum.gp.layout import Kind, Layout, Sites, chunks
-from bsfnum.gp.noise import NoiseShape
+from bsfnum.gp.likelihood import NoiseShape
 from bsfnum.gp.outliers import UNUSUAL, slip_misses
 from bsfnum.gp.process import Hyperparameters, Observations, Process
-from bsfnum.gp.warps import Warp, centre_and_spread
+from bsfnum.gp.transforms import Warp, centre_and_spread
 
 
 @dataclass(frozen=True, eq=False)

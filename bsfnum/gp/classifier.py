@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from scipy.special import log_ndtr, ndtr
 
 from bsfnum._support.arrays import Floats
-from bsfnum.gp.account import TUNING_POINTS
-from bsfnum.gp.descent import Search, descend
+from bsfnum.gp.hyperparameters import Search, descend
+from bsfnum.gp.kernels import Prior, Radial, usual_prior
 from bsfnum.gp.layout import Layout, Sites, chunks
-from bsfnum.gp.priors import Prior, Radial, usual_prior
 from bsfnum.gp.process import Observations
-from bsfnum.gp.warps import Warp
+from bsfnum.gp.selection import TUNING_POINTS
+from bsfnum.gp.transforms import Warp
 
 # Prior variances: from failures that strike anywhere alike, to those that a sharp edge bounds.
 _SCALES = 0.01, 4.0, 1000.0

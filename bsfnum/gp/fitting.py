@@ -3,13 +3,13 @@
 import numpy as np
 
 from bsfnum._support.arrays import Floats
-from bsfnum.gp.account import account_for
 from bsfnum.gp.average import ModelAverage
+from bsfnum.gp.kernels import Polynomial
 from bsfnum.gp.layout import Layout, Sites
 from bsfnum.gp.outliers import find_outliers
-from bsfnum.gp.priors import Polynomial
-from bsfnum.gp.readings import FAINT, read
-from bsfnum.gp.warps import centre_and_spread
+from bsfnum.gp.replicates import FAINT, read
+from bsfnum.gp.selection import account_for
+from bsfnum.gp.transforms import centre_and_spread
 
 MAX_POINTS = 10_000
 _SCREENINGS = 4  # with the worst outliers gone, lesser ones show

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bsfnum._support.arrays import Floats, Ints
-from bsfnum.gp.account import TUNING_POINTS, Account, account_for
+from bsfnum.gp.kernels import Prior, squared_distances
 from bsfnum.gp.layout import Sites
-from bsfnum.gp.priors import Prior, squared_distances
 from bsfnum.gp.process import Factored, Process
-from bsfnum.gp.readings import Readings
-from bsfnum.gp.warps import Warp
+from bsfnum.gp.replicates import Readings
+from bsfnum.gp.selection import TUNING_POINTS, Account, account_for
+from bsfnum.gp.transforms import Warp
 
 _UNDOINGS = np.array([-1, 1e-3, 1e-2, 0.1, 10, 1e2, 1e3])  # the factors that undo a slip
 _FEWEST = 5  # readings, below which nothing is contradicted

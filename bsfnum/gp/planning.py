@@ -14,14 +14,8 @@ from scipy.linalg import blas
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.memory import require_memory
 from bsfnum.gp.average import ModelAverage
+from bsfnum.gp.kernels import MEAN_VARIANCE, USUAL_NOISE, Prior, squared_distances, usual_prior
 from bsfnum.gp.layout import Layout, Sites
-from bsfnum.gp.priors import (
-    MEAN_VARIANCE,
-    USUAL_NOISE,
-    Prior,
-    squared_distances,
-    usual_prior,
-)
 from bsfnum.gp.reduction import reduce_variance
 
 _MOST_OUTPUTS = 4  # the hardest ones steer the batch, which bounds its time and memory

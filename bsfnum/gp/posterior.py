@@ -10,7 +10,7 @@ from bsfnum._support.arrays import Floats
 from bsfnum.gp.average import ModelAverage
 from bsfnum.gp.layout import Sites, chunks, stacked
 from bsfnum.gp.process import Process
-from bsfnum.gp.warps import Warp
+from bsfnum.gp.transforms import Warp
 
 _LEAST_NOISE = 1e-8  # of the variance at the pending sites, so that their covariance factors
 _MOST_REFACTORED = 64  # pending sites; after them, new ones extend the factor

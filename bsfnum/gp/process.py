@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from bsfnum._support.arrays import Floats, Ints
+from bsfnum.gp.kernels import Prior
 from bsfnum.gp.layout import Sites, chunks
-from bsfnum.gp.priors import Prior
 
 
 class Observations(NamedTuple):

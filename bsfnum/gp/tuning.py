@@ -9,9 +9,9 @@ from scipy.optimize import minimize_scalar
 
 from bsfnum._kernels.radial import Profile
 from bsfnum._support.arrays import Floats
-from bsfnum.gp.descent import Search, Trial, descend
+from bsfnum.gp.hyperparameters import Search, Trial, descend
+from bsfnum.gp.kernels import USUAL_NOISE, Net, Polynomial, Prior, usual_prior
 from bsfnum.gp.layout import Kind, Layout
-from bsfnum.gp.priors import USUAL_NOISE, Net, Polynomial, Prior, usual_prior
 from bsfnum.gp.process import LOG_NOISES, Factored, Hyperparameters, Observations, Process
 
 _RIVAL_GAP = 5  # to save time, a profile is tried only if its neighbour is this near the best

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bsfnum import Campaign, Design, Limit, Maximize, Mixture, Range
-from bsfnum.campaign import asking
-from bsfnum.campaign.acquisition import normal
+from bsfnum.campaign.acquisition import asking
 from bsfnum.campaign.acquisition.boxes import Boxes
 from bsfnum.campaign.acquisition.improvement import Improvement
-from bsfnum.campaign.acquisition.outlook import Normal
 from bsfnum.campaign.acquisition.search import Search
+from bsfnum.campaign.model.objectives import Normal
+from bsfnum.gp import normal
 from tests.campaign.problems import COATING, gloss
 
 

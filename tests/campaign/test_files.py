@@ -15,7 +15,7 @@ import torch
 
 from bsfnum import Campaign
 from bsfnum._files import journal
-from bsfnum.campaign import surrogate
+from bsfnum.campaign.model import surrogate
 from bsfnum.sampling import sample
 from tests.campaign.problems import DOMAINS, PAINT, TRIANGLE, response
 from tests.conftest import ROOT

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from bsfnum import Campaign, Choice, Design, Limit, Mixture, Range, SurpriseWarning
-from bsfnum.campaign import surrogate
+from bsfnum.campaign.model import surrogate
 from tests.campaign.problems import COATING, PAINT, gloss, response
 
 

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bsfnum import Campaign, Design, Mixture, Range, SurpriseWarning
-from bsfnum.campaign import surrogate
+from bsfnum.campaign.model import surrogate
 from tests.campaign.problems import COATING, PAINT, gloss, response
 
 pytestmark = pytest.mark.filterwarnings("error::bsfnum.SurpriseWarning")

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bsfnum.gp import fit_output, plan_batch, usual_prior
+from bsfnum.gp.kernels import MEAN_VARIANCE, USUAL_NOISE
 from bsfnum.gp.planning import _guide
-from bsfnum.gp.priors import MEAN_VARIANCE, USUAL_NOISE
 from tests.gp.problems import MIXED, TRIANGLE, draw, wave
 
 

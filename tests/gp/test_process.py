@@ -3,10 +3,10 @@ import pytest
 
 from bsfnum._kernels.radial import Profile
 from bsfnum.gp import Block, Kind, Layout, fit_output, plan_batch
-from bsfnum.gp.descent import Search, Trial
-from bsfnum.gp.noise import _derivatives
+from bsfnum.gp.hyperparameters import Search, Trial
+from bsfnum.gp.kernels import MEAN_VARIANCE, USUAL_NOISE, Radial, usual_prior
+from bsfnum.gp.likelihood import _derivatives
 from bsfnum.gp.pending import Pending
-from bsfnum.gp.priors import MEAN_VARIANCE, USUAL_NOISE, Radial, usual_prior
 from bsfnum.gp.process import Factored, Hyperparameters, Observations, Process
 from tests.gp.problems import MIXED, TRIANGLE, draw, wave
 

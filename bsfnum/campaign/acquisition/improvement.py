@@ -13,8 +13,8 @@ import numpy as np
 from bsfnum._kernels.boxes import sum_boxes
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum.campaign.acquisition.boxes import Boxes, proper_front
-from bsfnum.campaign.acquisition.gaps import gaps
-from bsfnum.campaign.acquisition.outlook import BARRED, Normal, Outlook
+from bsfnum.campaign.model.distances import gaps
+from bsfnum.campaign.model.objectives import BARRED, Normal, Outlook
 
 # Plain expected improvement spends a small budget on corners, so deviations count for less.
 _BOLDNESS = 0.8

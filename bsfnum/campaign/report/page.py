@@ -16,13 +16,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bsfnum.campaign import answers, frames, plots, words
-from bsfnum.campaign.events import Change, Run
-from bsfnum.campaign.plots.scene import Scene
-from bsfnum.campaign.record import Record
+from bsfnum.campaign import formatting, frames
+from bsfnum.campaign.analysis import answers
+from bsfnum.campaign.analysis.status import status
+from bsfnum.campaign.model.surrogate import FEWEST, distinct
+from bsfnum.campaign.record.events import Change, Run
+from bsfnum.campaign.record.record import Record
+from bsfnum.campaign.report import plots
+from bsfnum.campaign.report.plots.scene import Scene
 from bsfnum.campaign.report.summary import summary
-from bsfnum.campaign.status import status
-from bsfnum.campaign.surrogate import FEWEST, distinct
 from bsfnum.design import Mixture
 from bsfnum.design.cells import Cells
 from bsfnum.tables.table import ID, shown
@@ -112,12 +114,14 @@ def _slices(scene: Scene, name: str) -> Iterator[Picture]:
     """Map the settings that matter most, unless even they would show nothing but noise."""
     design, rows = scene.record.design, scene.effects[scene.effects.output == name]
     ranked, matter = rows.factor.tolist(), set(rows.factor[rows.importance > 0.01])
-    held = {k: words.number(column.tolist()[0]) for k, column in design.cells(scene.anchor).items()}
+    held = {
+        k: formatting.number(column.tolist()[0]) for k, column in design.cells(scene.anchor).items()
+    }
 
     def caption(varied: list[str]) -> str:
         fixed = [f"{k} {value}" for k, value in held.items() if k not in varied]
-        return f"{name} over {words.listed(varied)}" + (
-            f", at {words.listed(fixed)}." if 0 < len(fixed) < 9 else "."
+        return f"{name} over {formatting.listed(varied)}" + (
+            f", at {formatting.listed(fixed)}." if 0 < len(fixed) < 9 else "."
         )
 
     for factor in design.factors:
@@ -182,7 +186,7 @@ def _runs(record: Record, suspects: list[int]) -> dict[str, Any]:
         flag = "suspect" if run.id in suspects else run.status
         rows.append(
             {
-                "cells": [words.number(cell, 6) for cell in cells],
+                "cells": [formatting.number(cell, 6) for cell in cells],
                 "status": run.status,
                 "flag": flag,
                 "remarks": "; ".join(remarks),
@@ -194,22 +198,31 @@ def _runs(record: Record, suspects: list[int]) -> dict[str, Any]:
 def _recipes(record: Record, recipes: list["DataFrame"]) -> list[tuple[str, list[str]]]:
     """Give a row for each setting, output and specification, across some one-row frames."""
     own, rows = partial(answers.own_column, record), [each.iloc[0] for each in recipes]
-    lines = [(name, [words.number(row[name], 6) for row in rows]) for name in record.design.names]
+    lines = [
+        (name, [formatting.number(row[name], 6) for row in rows]) for name in record.design.names
+    ]
     for name in (n for n in (*record.columns, *record.aims.computed) if n in rows[0]):
         ends = [own(f"{name}_{end}") for end in ("low", "high")] * (name in record.columns)
         spans = [
-            f" ({' to '.join(words.number(row[end]) for end in ends)})" * bool(ends) for row in rows
+            f" ({' to '.join(formatting.number(row[end]) for end in ends)})" * bool(ends)
+            for row in rows
         ]
         lines.append(
-            (name, [words.number(row[name]) + span for row, span in zip(rows, spans, strict=True)])
+            (
+                name,
+                [
+                    formatting.number(row[name]) + span
+                    for row, span in zip(rows, spans, strict=True)
+                ],
+            )
         )
     if record.aims.is_weighted:
-        lines.append(("score", [words.number(row[own("score")]) for row in rows]))
+        lines.append(("score", [formatting.number(row[own("score")]) for row in rows]))
     for name, window in record.aims.specifications.items():
         lines.append(
             (
-                f"chance of {words.wish(name, window)}",
-                [words.chance(row[own(f"{name}_chance")]) for row in rows],
+                f"chance of {formatting.wish(name, window)}",
+                [formatting.chance(row[own(f"{name}_chance")]) for row in rows],
             )
         )
     return lines
@@ -255,8 +268,8 @@ def render(scene: Scene, title: str) -> str:
     page["trust"] = [
         (
             n,
-            words.number(fit.error, 2),
-            words.number(fit.noise_std, 2),
+            formatting.number(fit.error, 2),
+            formatting.number(fit.noise_std, 2),
             f"{np.floor(100 * explained[n]):.0f}%",
         )
         for n, fit in fits.items()
@@ -272,7 +285,7 @@ def render(scene: Scene, title: str) -> str:
                 len(front) // (_MOST_FRONT + 1) + 1,
             )
             cells = [
-                [words.number(cell) for cell in row]
+                [formatting.number(cell) for cell in row]
                 for row in front[columns][::step].astype(object).to_numpy()
             ]
             page["front"] = {
@@ -292,7 +305,7 @@ def render(scene: Scene, title: str) -> str:
             for name in pictured
         ]
     page |= {
-        "design": words.factors(record.design),
+        "design": formatting.factors(record.design),
         "anchor": "the best recipe" if scene.has_best else "a central recipe",
     }
     environment = jinja2.Environment(

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bsfnum.campaign.answers import own_column
+from bsfnum.campaign.analysis.answers import own_column
+from bsfnum.campaign.analysis.status import Status
+from bsfnum.campaign.formatting import counted, listed, number, wish
 from bsfnum.campaign.goals import Aims
-from bsfnum.campaign.record import Record
-from bsfnum.campaign.status import Status
-from bsfnum.campaign.words import counted, listed, number, wish
+from bsfnum.campaign.record.record import Record
 
 if TYPE_CHECKING:
     from pandas import DataFrame

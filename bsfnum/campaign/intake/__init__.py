@@ -1,0 +1,1 @@
+"""From whatever was told to events: columns, rows, matching, reconciling, and the receipt."""

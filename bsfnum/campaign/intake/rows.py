@@ -1,0 +1,66 @@
+"""What the user said, one run a row, before it is compared with the record."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bsfnum._support.arrays import Floats
+from bsfnum.campaign.intake.receipt import Line
+from bsfnum.campaign.record.events import Names, Results
+from bsfnum.gp import MAX_POINTS
+from bsfnum.tables.table import Cell
+
+
+class Row(NamedTuple):
+    """One run's row.
+
+    Attributes:
+        where: What an error calls it.
+        settings: Whole. Those that it leaves blank come from the run that its ID names.
+        stated: Marks the settings that it gives itself.
+    """
+
+    where: str
+    id: int | None
+    settings: Floats
+    stated: NDArray[np.bool_]
+    results: Results = ()
+    status: Literal["failed", "excluded"] | None = None
+    reason: str = ""
+    notes: Mapping[str, Cell] = {}
+
+    @property
+    def has_outcome(self) -> bool:
+        return bool(self.results or self.status)
+
+
+@dataclass
+class Rows:
+    """Some rows, and how they came.
+
+    Attributes:
+        from_table: A table may be told again, whereas points always add runs.
+        outputs: The names of the results, if they came with any.
+        lines: What the receipt should say of the columns.
+    """
+
+    rows: list[Row]
+    from_table: bool
+    outputs: Names | None = None
+    lines: list[Line] = field(default_factory=list)
+
+
+def as_results(values: Floats) -> list[Results]:
+    """Give (rows, outputs) numbers, in which NaN is missing, as runs hold them."""
+    rows = (tuple(None if each != each else each for each in row) for row in values.tolist())
+    return [row if any(each is not None for each in row) else () for row in rows]
+
+
+def require_room(runs: int) -> None:
+    if runs > MAX_POINTS:
+        raise ValueError(
+            f"a campaign holds at most {MAX_POINTS:,} experiments, and this would make {runs:,}"
+        )

@@ -1,0 +1,115 @@
+"""What in some newly recorded runs deserves a second look."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from bsfnum.campaign.intake.matching import runs_at, same_note
+from bsfnum.campaign.intake.receipt import Line
+from bsfnum.campaign.record.events import Run
+from bsfnum.campaign.record.record import Record
+from bsfnum.design import Mixture
+from bsfnum.tables.table import ID, shown
+
+_NEAR = 0.02  # of each factor's range: about what rounding to whole percent moves a blend
+
+
+def beyond_the_design(record: Record, runs: Sequence[Run], verb: str) -> Iterator[Line]:
+    for row, names in record.design.breaches(record.settings(runs)).items():
+        yield Line("surprise", runs[row].id, f"it {verb} outside the design, in {', '.join(names)}")
+
+
+def in_settings(before: Record, after: Record, runs: Sequence[Run]) -> Iterator[Line]:
+    """Look at the settings that were told, and were not simply the plan."""
+    told = [
+        run
+        for run in runs
+        if run.id not in before.runs or run.settings != before.runs[run.id].settings
+    ]
+    yield from beyond_the_design(after, told, "lies")
+    for factor, amounts in after.design.split(after.settings(told)):
+        if isinstance(factor, Mixture):
+            # The error in a sum could all be in one part, for which it may be large.
+            gaps = amounts.sum(axis=1, keepdims=True) - factor.total
+            free = np.ptp(factor.limits, axis=0) > 0
+            for row in np.flatnonzero(
+                (factor.deviations(gaps, 0 * gaps)[:, free] > 0.2).any(axis=1)
+            ):
+                text = f"its parts sum to {amounts[row].sum():.6g}, not {factor.total:.6g}"
+                yield Line("surprise", told[row].id, text)
+    new = [run for run in told if run.id not in before.runs and run.replicate_of is None]
+    if new and (pending := after.having("pending")):
+        design, settings, planned = after.design, after.settings(new), after.settings(pending)
+        nearest = KDTree(design.keys(planned)).query(design.keys(settings), p=np.inf)[1]
+        for row in np.flatnonzero(
+            (design.deviations(settings, planned[nearest]) <= _NEAR).all(axis=1)
+        ):
+            other = pending[nearest[row]].id
+            yield Line(
+                "surprise",
+                new[row].id,
+                f"it is nearly run {other}, which is still pending; if they are one, undo this, "
+                f"and tell it with {ID} {other}",
+            )
+
+
+def copies(before: Record, after: Record, runs: Sequence[Run]) -> Iterator[Line]:
+    """Name the new rows of a table whose results repeat an earlier run's, digit for digit."""
+    told = {run.id for run in runs}
+    unnamed = {
+        r.results: r for r in before.runs.values() if r.told_by == "settings" and r.id not in told
+    }
+    for run in runs:
+        if run.id in before.runs or not run.told_by:
+            continue
+        twin = (
+            unnamed.get(run.results) if run.replicate_of is None else after.runs[run.replicate_of]
+        )
+        pairs = [
+            p for p in zip(run.results, twin.results if twin else (), strict=False) if None not in p
+        ]
+        # Round numbers, such as scores, are often equal by chance.
+        if (
+            not twin
+            or any(a != b for a, b in pairs)
+            or all(float(f"{a:.1g}") == a for a, _ in pairs)
+        ):
+            continue
+        if len(pairs) > 1 or run.replicate_of is not None or _is_one_slip(after, run, twin):
+            text = f"it has the very results of run {twin.id}; if they are one run, undo this"
+            yield Line("surprise", run.id, text)
+
+
+def _is_one_slip(record: Record, a: Run, b: Run) -> bool:
+    """Tell whether two runs differ in one factor alone."""
+    differences = record.settings([a]) != record.settings([b])
+    return (
+        sum(own.any() for _, own in record.design.split(differences))
+        == 1
+        < len(record.design.factors)
+    )
+
+
+def hidden_factors(before: Record, record: Record, runs: Sequence[Run]) -> Iterator[Line]:
+    """Name the note columns that tell apart runs which the model takes for replicates."""
+    noted, seen = [run for run in runs if run.notes and run.results], set[str]()
+    for run, twins in zip(noted, runs_at(record, record.settings(noted)), strict=True):
+        old = before.runs.get(run.id)
+        for name in sorted(run.notes.keys() - seen - set(old.notes if old and old.results else ())):
+            for twin in twins:
+                if (
+                    twin.results
+                    and name in twin.notes
+                    and not same_note(twin.notes[name], run.notes[name])
+                ):
+                    seen.add(name)
+                    first, second = sorted((twin, run))
+                    yield Line(
+                        "surprise",
+                        None,
+                        f"runs {first.id} and {second.id} count as replicates, but column {name!r} "
+                        f"has {shown(first.notes[name])} and {shown(second.notes[name])}; if it "
+                        "affects the results, it belongs in the design",
+                    )
+                    break

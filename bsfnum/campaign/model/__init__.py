@@ -1,0 +1,1 @@
+"""What the record implies: each output's posterior, the objectives, and the chance of failure."""

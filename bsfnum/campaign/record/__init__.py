@@ -1,0 +1,1 @@
+"""What has happened to a campaign: its events, their sum, and the formats of its file."""
