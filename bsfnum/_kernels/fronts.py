@@ -149,7 +149,7 @@ def _dominated(points: Floats, others: Floats, out: NDArray[np.bool_]) -> None:
         for other in range(len(others)):
             worse = better = False
             for k in range(points.shape[1]):
-                worse |= others[other, k] > points[row, k]
+                worse |= not others[other, k] <= points[row, k]  # NaN neither wins nor loses
                 better |= others[other, k] < points[row, k]
             if better and not worse:
                 out[row] = True

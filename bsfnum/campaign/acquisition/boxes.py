@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bsfnum._kernels.fronts import dominated
 from bsfnum._support.arrays import Floats, Ints
 
 _MOST_BOXES = 4000
@@ -12,11 +13,11 @@ _LEAST_TRADE = 0.01  # of one objective's range, gained for all of another's
 
 def undominated(points: Floats) -> Ints:
     """Give the rows that no other beats, and the first of equal ones, by descending first axis."""
-    kept: list[int] = []
-    for row in np.lexsort(-points.T[::-1]).tolist():
-        if not (points[kept] >= points[row]).all(axis=1).any():
-            kept.append(row)
-    return np.array(kept, np.int64)
+    order = np.lexsort(-points.T[::-1])
+    costs = -points[order]
+    kept = ~dominated(costs, costs)
+    kept[1:] &= (costs[1:] != costs[:-1]).any(axis=1)  # sorting has put equal rows together
+    return order[kept]
 
 
 def proper_front(points: Floats) -> Ints:
