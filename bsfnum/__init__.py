@@ -1,8 +1,8 @@
 """Surrogates that know where they are unsure, and exact choices of what to observe next."""
 
-import importlib
-import importlib.util
 from typing import TYPE_CHECKING, Any
+
+from bsfnum._support.lazy import import_name as _import_name
 
 if TYPE_CHECKING:
     from bsfnum.bezier.constraints import FixedControls, QuadraticPenalty
@@ -95,39 +95,28 @@ __all__ = [
 
 # Each name is imported on first use, so that the command line can give help without loading torch.
 _HOMES = {
-    "bezier.constraints": "FixedControls QuadraticPenalty",
-    "bezier.degree": "elevate_degree reduce_degree",
-    "bezier.fitting": "fit",
-    "bezier.model": "BezierModel",
-    "bezier.results": "ConvergenceError ConvergenceWarning FitResult",
-    "bezier.smooth": "SmoothFitResult SmoothPosterior fit_smooth",
-    "bezier.space": "BezierSpace",
-    "campaign": "Campaign Maximize Minimize Receipt SurpriseWarning Target Within",
-    "core.ensemble": "Ensemble",
-    "design": "Choice Design Limit Mixture Range",
-    "fronts.results": "PointCloudFitResult SkeletonFitResult",
-    "fronts.wishes": "Optimum find_minimum project",
-    "interpolation": "SimplicialMesh estimate_gradients hermite_interpolant refinement_indicator",
-    "optimization": "LBFGS OptimizationResult PreconditionedSGD linear_scalarization minimize",
-    "point_cloud": "fit_point_cloud fit_skeleton",
-    "labelling": "Labelling",
-    "points": "Points Samples Selection",
+    ".bezier.constraints": "FixedControls QuadraticPenalty",
+    ".bezier.degree": "elevate_degree reduce_degree",
+    ".bezier.fitting": "fit",
+    ".bezier.model": "BezierModel",
+    ".bezier.results": "ConvergenceError ConvergenceWarning FitResult",
+    ".bezier.smooth": "SmoothFitResult SmoothPosterior fit_smooth",
+    ".bezier.space": "BezierSpace",
+    ".campaign": "Campaign Maximize Minimize Receipt SurpriseWarning Target Within",
+    ".core.ensemble": "Ensemble",
+    ".design": "Choice Design Limit Mixture Range",
+    ".fronts.results": "PointCloudFitResult SkeletonFitResult",
+    ".fronts.wishes": "Optimum find_minimum project",
+    ".interpolation": "SimplicialMesh estimate_gradients hermite_interpolant refinement_indicator",
+    ".optimization": "LBFGS OptimizationResult PreconditionedSGD linear_scalarization minimize",
+    ".point_cloud": "fit_point_cloud fit_skeleton",
+    ".labelling": "Labelling",
+    ".points": "Points Samples Selection",
 }
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return globals().setdefault(
-                name, getattr(importlib.import_module(f"bsfnum.{home}"), name)
-            )
-    if (
-        name.isidentifier()
-        and not name.startswith("_")
-        and importlib.util.find_spec(f"bsfnum.{name}")
-    ):
-        return importlib.import_module(f"bsfnum.{name}")
-    raise AttributeError(f"module 'bsfnum' has no attribute {name!r}")
+    return _import_name(__name__, _HOMES, name)
 
 
 def __dir__() -> list[str]:
