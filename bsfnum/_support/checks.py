@@ -5,14 +5,14 @@ import numbers
 from typing import Any
 
 
-def _unwrapped(value: Any) -> object:
+def unwrapped(value: Any) -> object:
     """Give the number in an array or a tensor that has no axes."""
     return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def as_count(value: object, name: str, minimum: int = 1) -> int:
     """Check that `value` is an integer, and not a bool, of at least `minimum`."""
-    value = _unwrapped(value)
+    value = unwrapped(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {value!r:.80}")
     if int(value) < minimum:
@@ -22,7 +22,7 @@ def as_count(value: object, name: str, minimum: int = 1) -> int:
 
 def as_positive(value: object, name: str, *, allow_zero: bool = False) -> float:
     """Check that `value` is a finite number above zero."""
-    value = _unwrapped(value)
+    value = unwrapped(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r:.80}")
     if not 0 <= float(value) < math.inf or not (value or allow_zero):

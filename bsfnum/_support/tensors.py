@@ -1,7 +1,6 @@
 """Turn what users pass into checked tensors, with errors that name the cause."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from bsfnum._support.arrays import as_array
 from bsfnum._support.checks import as_count
 
 
@@ -23,7 +23,7 @@ def as_floats(data: object, name: str, *, copy: bool = False) -> Tensor:
             raise ValueError(f"{name} has rows of different shapes; give them all one shape")
         data = torch.stack(list(data))
     if not isinstance(data, Tensor):
-        array = _as_array(data, name)
+        array = as_array(data, name)
         shareable = array.flags.writeable and array.flags.aligned
         shareable &= all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
         return torch.from_numpy(array if shareable and not copy else array.copy())
@@ -32,43 +32,6 @@ def as_floats(data: object, name: str, *, copy: bool = False) -> Tensor:
     if data.dtype in (torch.float32, torch.float64):
         return data
     return data.float() if data.is_floating_point() else data.double()
-
-
-def _as_array(data: Any, name: str) -> NDArray[Any]:
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
-    try:
-        # NumPy takes ten times as long to ask a table for its values.
-        array = np.asarray(data.to_numpy() if hasattr(type(data), "iloc") else data)
-    except ValueError:
-        raise ValueError(_describe_bad_row(data, name)) from None
-    except RuntimeError:
-        raise TypeError(
-            f"{name} nests tensors that need gradients; join them with torch.stack"
-        ) from None
-    if array.dtype.kind in "cmMV" or (array.ndim == 0 and array.dtype.kind not in "biuf"):
-        kind = array.dtype if array.ndim else type(data).__name__
-        raise TypeError(f"{name} must be an array of real numbers, not {kind}")
-    narrow = array.dtype.kind == "f" and array.itemsize <= 4 and not isinstance(data, list | tuple)
-    try:
-        return array.astype(np.float32 if narrow else np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError(_describe_bad_row(array.tolist(), name)) from None
-
-
-def _describe_bad_row(rows: Sequence[object], name: str) -> str:
-    shapes = []
-    for index, row in enumerate(rows):
-        try:
-            shapes.append(np.asarray(row, np.float64).shape)
-        except (TypeError, ValueError, OverflowError):
-            return f"{name} row {index} is not all numbers ({row!r:.80}); correct or drop that row"
-        if shapes[-1] != shapes[0]:
-            return (
-                f"{name} row {index} has shape {shapes[-1]} but row 0 has {shapes[0]}; "
-                "give every row the same width"
-            )
-    return f"{name} must be a rectangular array of numbers"
 
 
 def as_rows(data: object, name: str, *, copy: bool = False) -> Tensor:

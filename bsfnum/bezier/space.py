@@ -14,6 +14,7 @@ from bsfnum._kernels import checks
 from bsfnum._kernels.bernstein import Tables
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.checks import as_count
+from bsfnum._support.simplex import ROW_TOLERANCE
 from bsfnum._support.tensors import first_row, require_finite, to_numpy
 from bsfnum.bezier.gluing import Mesh, as_labels, coordinate_order, glue
 from bsfnum.bezier.shape import Shape, as_degrees
@@ -23,8 +24,6 @@ from bsfnum.typing import ArrayLike, CellLike, MultiIndex
 if TYPE_CHECKING:
     from bsfnum.bezier.basis import BasisOperator
 
-# A hair over 1e-6, so that a row exactly 1e-6 off passes however it was rounded.
-ROW_TOLERANCE = 1.0001e-6
 _CHECK_ROWS = 1 << 20
 
 

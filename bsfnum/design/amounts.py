@@ -3,7 +3,7 @@
 import numpy as np
 
 from bsfnum._support.arrays import Floats
-from bsfnum.bezier.space import ROW_TOLERANCE
+from bsfnum._support.simplex import ROW_TOLERANCE
 from bsfnum.design.factor import Where
 
 

@@ -15,6 +15,7 @@ from bsfnum.design.range import Range
 from bsfnum.tables.table import ID, Table, TableLike, as_names, fold, is_table
 
 MAX_ROWS = 1_000_000
+HAS_A_SPACE = "space= is for a catalogue of Points; this domain already has its own"
 _DECADES = 100  # the least ratio of its ends at which a column may be logarithmic
 _USE_FROM_TABLE = "for other settings, use Design.from_table(table), whose mixture= names any parts"
 

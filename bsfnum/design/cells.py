@@ -1,23 +1,42 @@
-"""The cells of a Bézier space, as the only factor of a design."""
+"""Where designs meet `Points`: the cells of a Bézier space, as the only factor of a design.
+
+This is the one module of the folder that loads torch, so the others import it on first use.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.basis import sparse_design
-from bsfnum.bezier.smooth import as_sites, smooth_space
+from bsfnum.bezier.smooth import as_sites, default_space, layout_of, smooth_space
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.design.amounts import checked_amounts, equal_parts, fractions, making_way
-from bsfnum.design.factor import Factor, Where, coordinates
-from bsfnum.gp import Sites
-from bsfnum.points import Points
+from bsfnum.design.catalogue import HAS_A_SPACE
+from bsfnum.design.factor import Factor, Where
+from bsfnum.gp import Layout, Sites
+from bsfnum.points import Points, unpack
 from bsfnum.sampling import sample
 from bsfnum.tables.table import Column
+from bsfnum.typing import ArrayLike
+
+
+def coordinates(points: Points) -> Floats:
+    """Give a float64 copy of the points' (rows, columns) parameters."""
+    return to_numpy(points.parameters).astype(np.float64)
+
+
+def cell_settings(space: BezierSpace, points: Points) -> Floats:
+    """Check points of a space, and give their coordinates, after the cell if there are several."""
+    space.validate(points)
+    rows = coordinates(points).reshape(-1, space.width)
+    if space.n_cells == 1:
+        return rows
+    return np.column_stack([to_numpy(points.cell_ids), rows])
 
 
 @dataclass(frozen=True)
@@ -25,15 +44,21 @@ class Cells(Factor):
     """Its columns are `cell`, if there are several, and then the coordinates `t0`, `t1`..."""
 
     space: BezierSpace
+    is_blend = True
 
     def __post_init__(self) -> None:
         names = tuple(f"t{axis}" for axis in range(smooth_space(self.space).width))
         self._set(names=("cell",) * (self.space.n_cells > 1) + names)
 
+    @property
+    def cell_space(self) -> BezierSpace:
+        return self.space
+
+    def own_layout(self) -> Layout:
+        return layout_of(self.space)
+
     def settings(self, points: Points) -> Floats:
-        self.space.validate(points)
-        rows = coordinates(points).reshape(-1, self.space.width)
-        return np.column_stack([to_numpy(points.cell_ids), rows])[:, -len(self.names) :]
+        return cell_settings(self.space, points)
 
     def cell_ids(self, settings: Floats) -> Ints:
         return np.array(settings[:, : -self.space.width].sum(axis=1), np.int64)
@@ -133,3 +158,25 @@ class Cells(Factor):
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> "Cells":
         return cls(BezierSpace.from_description(description))
+
+
+def read_domain(domain: object, space: BezierSpace | None) -> tuple[Cells, Floats | None]:
+    """Give the factor of a `BezierSpace`, or the factor and settings of a catalogue of points."""
+    if isinstance(domain, BezierSpace):
+        if space is not None:
+            raise ValueError(HAS_A_SPACE)
+        return Cells(domain), None
+    if isinstance(domain, str) or not (isinstance(domain, Points) or np.iterable(domain)):
+        raise TypeError(
+            "domain must be a Design, a Mixture, a BezierSpace or a catalogue, not "
+            f"{type(domain).__name__}; to open a file, use Campaign.load(path)"
+        )
+    if isinstance(domain, list | tuple) and any(isinstance(each, Factor) for each in domain):
+        raise TypeError("domain is a list of factors; pass Design(*factors)")
+    listed = cast("Points | ArrayLike", domain)
+    parameters, cell_ids = unpack(listed, "the catalogue")
+    cells = Cells(default_space(parameters, cell_ids, space, "the catalogue"))
+    cells.space.validate(listed, "the catalogue")
+    if not len(parameters):
+        raise ValueError("the catalogue is empty")
+    return cells, cells.settings(Points(parameters, cell_ids))

@@ -1,9 +1,13 @@
-"""Factors, and the limits or the catalogue that narrow them."""
+"""Factors, and the limits or the catalogue that narrow them.
+
+A design works on plain arrays. The few methods that deal in `Points`, Bézier spaces or torch's
+seeds import those when they are called.
+"""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,24 +15,22 @@ from scipy.spatial import KDTree
 
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.checks import as_count, require_type
-from bsfnum._support.tensors import next_seed
-from bsfnum.bezier.smooth import default_space, layout_of, smooth_space
-from bsfnum.bezier.space import BezierSpace
 from bsfnum.design import catalogue as catalogues
-from bsfnum.design.cells import Cells
-from bsfnum.design.factor import Axis, Factor, Where, coordinates, first_of_each, kind_named
+from bsfnum.design.factor import Axis, Factor, Where, first_of_each, kind_named, split
 from bsfnum.design.limits import Limit
 from bsfnum.design.mixture import Mixture
 from bsfnum.design.neighbours import Neighbourhood
 from bsfnum.design.sampler import Sampler
 from bsfnum.gp import Frame as Scaling
 from bsfnum.gp import Layout, Sites
-from bsfnum.points import Points, unpack
 from bsfnum.tables.table import Column, Table, TableLike, agree, as_names, is_table
-from bsfnum.typing import ArrayLike
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from bsfnum.bezier.space import BezierSpace
+    from bsfnum.points import Points
+    from bsfnum.typing import ArrayLike
 
 MAX_FACTORS, MAX_COLUMNS, MAX_LIMITS = 50, 128, 100
 SAME = 2e-7  # settings this close in every key are one experiment, even through float32
@@ -109,38 +111,29 @@ class Design:
         return design
 
     @classmethod
-    def of(cls, domain: DomainLike, space: BezierSpace | None = None) -> "Design":
+    def of(cls, domain: DomainLike, space: "BezierSpace | None" = None) -> "Design":
         """Read a design, a factor, a `BezierSpace`, or a catalogue of blends or of `Points`."""
-        if space is not None and (
-            isinstance(domain, Design | Factor | BezierSpace) or is_table(domain)
-        ):
-            raise ValueError("space= is for a catalogue of Points; this domain already has its own")
+        if space is not None and (isinstance(domain, Design | Factor) or is_table(domain)):
+            raise ValueError(catalogues.HAS_A_SPACE)
         if isinstance(domain, Design):
             return domain
-        if isinstance(domain, Factor | BezierSpace):
-            return cls(domain if isinstance(domain, Factor) else Cells(domain))
+        if isinstance(domain, Factor):
+            return cls(domain)
         if is_table(domain):
             table = catalogues.as_catalogue(domain, MAX_COLUMNS)
             catalogues.require_mixture(table)
             return cls.listing(*catalogues.factors_of(table, table.names))
-        if isinstance(domain, str) or not (isinstance(domain, Points) or np.iterable(domain)):
-            raise TypeError(
-                "domain must be a Design, a Mixture, a BezierSpace or a catalogue, not "
-                f"{type(domain).__name__}; to open a file, use Campaign.load(path)"
-            )
-        if isinstance(domain, list | tuple) and any(isinstance(each, Factor) for each in domain):
-            raise TypeError("domain is a list of factors; pass Design(*factors)")
-        domain = cast("Points | ArrayLike", domain)
-        parameters, cell_ids = unpack(domain, "the catalogue")
-        cells = Cells(default_space(parameters, cell_ids, space, "the catalogue"))
-        cells.space.validate(domain, "the catalogue")
-        if not len(parameters):
-            raise ValueError("the catalogue is empty")
-        return cls.listing([cells], cells.settings(Points(parameters, cell_ids)))
+
+        from bsfnum.design.cells import read_domain
+
+        cells, settings = read_domain(domain, space)
+        return cls(cells) if settings is None else cls.listing([cells], settings)
 
     def sample(self, n: int, *, seed: int | None = None) -> "DataFrame":
         """Draw `n` distinct settings that keep every limit and step. `seed` repeats the draw."""
         import pandas
+
+        from bsfnum._support.tensors import next_seed
 
         n, random = as_count(n, "n"), np.random.default_rng(next_seed(seed))
         settings = self.unvisited(n, np.empty((0, len(self.names))), random, n)[0]
@@ -169,6 +162,11 @@ class Design:
         return [factor for factor in self.factors if isinstance(factor, Mixture)]
 
     @property
+    def cell_space(self) -> "BezierSpace | None":
+        """The space of a design that was made from a `BezierSpace`, or from its points."""
+        return self.factors[0].cell_space
+
+    @property
     def categorical(self) -> dict[str, Factor]:
         """The factors that are a column of options, by its name."""
         return {factor.names[0]: factor for factor in self.factors if factor.codes is not None}
@@ -185,9 +183,7 @@ class Design:
 
     def split(self, settings: Floats) -> Iterator[tuple[Factor, Floats]]:
         """Give each factor with its own columns."""
-        ends = itertools.accumulate(len(factor.names) for factor in self.factors)
-        for factor, end in zip(self.factors, ends, strict=True):
-            yield factor, settings[:, end - len(factor.names) : end]
+        return split(self.factors, settings)
 
     def _joined(self, convert: Callable[[Factor, Floats], Any], settings: Floats) -> Any:
         parts = [convert(factor, own) for factor, own in self.split(settings)]
@@ -204,14 +200,17 @@ class Design:
         columns = [cells for factor, own in self.split(settings) for cells in factor.cells(own)]
         return dict(zip(self.names, columns, strict=True))
 
-    def to_points(self, settings: Floats) -> Points:
-        first = self.factors[0]
-        points = self._joined(lambda factor, own: factor.to_points(own), settings)
-        return Points(points, first.cell_ids(settings) if isinstance(first, Cells) else None)
+    def to_points(self, settings: Floats) -> "Points":
+        from bsfnum.points import Points
 
-    def from_points(self, points: Points) -> Floats:
-        if isinstance(first := self.factors[0], Cells):
-            return first.settings(points)
+        rows = self._joined(lambda factor, own: factor.to_points(own), settings)
+        return Points(rows, self.factors[0].cell_ids(settings))
+
+    def from_points(self, points: "Points") -> Floats:
+        from bsfnum.design.cells import cell_settings, coordinates
+
+        if self.cell_space is not None:
+            return cell_settings(self.cell_space, points)
         rows = coordinates(points)
         if len(rows) and (rows.shape[1] != len(self.names) or points.cell_ids.any()):
             raise ValueError(
@@ -265,28 +264,38 @@ class Design:
     # What the surrogate needs
 
     @cached_property
-    def space(self) -> BezierSpace | None:
+    def space(self) -> "BezierSpace | None":
         """The Bézier space of the points, if the design is nothing but mixtures or cells."""
-        if isinstance(first := self.factors[0], Cells):
-            return first.space
-        if not all(isinstance(factor, Mixture) for factor in self.factors):
+        if self.cell_space is not None:
+            return self.cell_space
+        if len(self.mixtures) < len(self.factors):
             return None
+
+        from bsfnum.bezier.smooth import smooth_space
+        from bsfnum.bezier.space import BezierSpace
+
         return smooth_space(BezierSpace.simploid([len(f.names) - 1 for f in self.factors], 1))
 
     @cached_property
     def region(self) -> Floats | None:
         """Features that fill the design, unless it is a whole Bézier space."""
-        mixtures = self.mixtures
-        if isinstance(self.factors[0], Cells) or len(mixtures) == len(self.factors):
-            whole = all(np.ptp(each.limits, axis=0).min() == 1 for each in mixtures)
-            shuffles = (np.random.default_rng(k).permutation for k in itertools.count())
-            return None if whole else np.hstack([next(shuffles)(m.filling()) for m in mixtures])
-        return np.asarray(self.features(self.filling))
+        if self.cell_space is not None:
+            return None
+        if len(self.mixtures) < len(self.factors):
+            return np.asarray(self.features(self.filling))
+        if all(np.ptp(each.limits, axis=0).min() == 1 for each in self.mixtures):
+            return None
+        shuffled = [
+            np.random.default_rng(seed).permutation(mixture.filling())
+            for seed, mixture in enumerate(self.mixtures)
+        ]
+        return np.hstack(shuffled)
 
     @cached_property
     def layout(self) -> Layout:
-        if isinstance(first := self.factors[0], Cells):
-            return layout_of(first.space)
+        own = self.factors[0].own_layout()
+        if own is not None:
+            return own
         return Layout(tuple(b for factor in self.factors for b in factor.blocks), self.region)
 
     @cached_property
@@ -327,7 +336,7 @@ class Design:
 
     @cached_property
     def neighbourhood(self) -> Neighbourhood:
-        return Neighbourhood(self)
+        return Neighbourhood(self.factors, self.limits)
 
     @cached_property
     def offered(self) -> Ints:
@@ -421,8 +430,16 @@ class Design:
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> "Design":
-        factors = [kind_named(kind).from_description(each) for kind, each in description["factors"]]
+        factors = [_stored_factor(kind, each) for kind, each in description["factors"]]
         design = cls(*factors, limits=[Limit(**each) for each in description["limits"]])
         if description["catalogue"] is not None:
             design.catalogue = catalogues.unpacked(description["catalogue"], len(design.names))
         return design
+
+
+def _stored_factor(kind: str, description: Mapping[str, Any]) -> Factor:
+    if kind == "Cells":  # the one kind that importing this folder does not register
+        from bsfnum.design.cells import Cells
+
+        return Cells.from_description(description)
+    return kind_named(kind).from_description(description)

@@ -4,17 +4,18 @@ import abc
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bsfnum._support.arrays import Floats, Ints
-from bsfnum._support.tensors import to_numpy
-from bsfnum.gp import Block
-from bsfnum.points import Points
+from bsfnum.gp import Block, Layout
 from bsfnum.tables.table import Cell, Column, Table
+
+if TYPE_CHECKING:
+    from bsfnum.bezier.space import BezierSpace
 
 Where = Callable[[int], str]  # names a row in an error
 SLACK = 1e-9  # of a scale, so that bounds such as 1/3 or 0.1 + 0.2 mean what they seem to
@@ -27,11 +28,6 @@ def as_real(value: object, name: str) -> float:
     if not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value}")
     return float(value)
-
-
-def coordinates(points: Points) -> Floats:
-    """Give a float64 copy of the points' (rows, columns) parameters."""
-    return to_numpy(points.parameters).astype(np.float64)
 
 
 def tidy(values: Floats, scale: float | Floats) -> Floats:
@@ -106,12 +102,14 @@ class Factor(abc.ABC):
         axes: One for each column, if they are numbers between bounds, which limits may weigh.
         codes: If it is one column of options with no order, the numbers, from 0, of those on offer.
             Its cells may then be text, and effects, plots and formulas go option by option.
+        is_blend: Whether its columns are shares of a whole, as a mixture's parts are.
     """
 
     names: tuple[str, ...]
     blocks: tuple[Block, ...]
     axes: tuple[Axis, ...] = ()
     codes: Ints | None = None
+    is_blend = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -161,6 +159,19 @@ class Factor(abc.ABC):
         codes = np.array([] if self.codes is None else self.codes, np.float64)
         return list(self.cells(codes[~np.isin(codes, without), None])[0].tolist())
 
+    @property
+    def cell_space(self) -> "BezierSpace | None":
+        """The Bézier space whose cells are its settings. Such a factor is the whole design."""
+        return None
+
+    def cell_ids(self, settings: Floats) -> Ints | None:
+        """Give the cell of `cell_space` in which each setting lies."""
+        return None
+
+    def own_layout(self) -> Layout | None:
+        """Give the layout of the whole design, if `blocks` cannot describe it."""
+        return None
+
     def to_points(self, settings: Floats) -> Floats:
         return settings
 
@@ -209,6 +220,15 @@ class Factor(abc.ABC):
 
     def _set(self, **fields: object) -> None:
         self.__dict__.update(fields)
+
+
+def split(factors: Sequence[Factor], settings: Floats) -> Iterator[tuple[Factor, Floats]]:
+    """Give each factor with a view of its own columns."""
+    start = 0
+    for factor in factors:
+        end = start + len(factor.names)
+        yield factor, settings[:, start:end]
+        start = end
 
 
 def kind_named(name: str) -> type[Factor]:

@@ -6,22 +6,22 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bsfnum._support.arrays import Floats, Ints
-from bsfnum._support.checks import as_count, as_positive
+from bsfnum._support.arrays import Floats, Ints, as_array
+from bsfnum._support.checks import as_count, as_positive, unwrapped
 from bsfnum._support.memory import require_memory
-from bsfnum._support.tensors import as_floats, next_seed, to_numpy
-from bsfnum.bezier.smooth import REGION_POINTS
-from bsfnum.bezier.space import BezierSpace
+from bsfnum._support.simplex import REGION_POINTS
 from bsfnum.design.amounts import checked_amounts, equal_parts, fractions, making_way
 from bsfnum.design.doses import MAX_UNITS, Doses, share
 from bsfnum.design.factor import SLACK, Axis, Factor, Grid, Where, first_of_each, tidy
 from bsfnum.gp import Block, Kind
-from bsfnum.points import Points
 from bsfnum.tables.table import as_names
+
+if TYPE_CHECKING:
+    from bsfnum.points import Points
 
 Bounds = Sequence[float | None] | None  # (low, high)
 
@@ -58,6 +58,7 @@ class Mixture(Factor):
     step: tuple[float, ...] | None
     total: float
     max_parts: int | None
+    is_blend = True
 
     def __init__(
         self,
@@ -137,12 +138,16 @@ class Mixture(Factor):
         rivals = np.isclose(high[required:].clip(max=1 - low.sum()), spare, rtol=0, atol=SLACK)
         return math.comb(int(rivals.sum()), int(rivals[: most - required].sum()))
 
-    def sample(self, n: int, *, seed: int | None = None) -> Points:
+    def sample(self, n: int, *, seed: int | None = None) -> "Points":
         """Draw `n` distinct blends, uniformly and without rejection.
 
         They are (n, parts) fractions of the total. The same `seed` gives the same blends.
         """
-        if (n := as_count(n, "n")) > self.size:
+        from bsfnum._support.tensors import next_seed
+        from bsfnum.points import Points
+
+        n = as_count(n, "n")
+        if n > self.size:
             raise ValueError(f"n={n} exceeds the {self.size} blend(s) of this mixture")
         require_memory(8 * n * len(self.names), f"sampling {n:,} blends", "lower n")
         return Points(self._fractions(n, next_seed(seed)))
@@ -221,6 +226,8 @@ class Mixture(Factor):
         return fractions(settings, self.total)
 
     def from_points(self, points: Floats, where: Where) -> Floats:
+        from bsfnum.bezier.space import BezierSpace
+
         BezierSpace.simplex(len(self.names) - 1, degree=1).validate(points)
         return points if self.total == 1 else tidy(points * self.total, self.total)
 
@@ -288,7 +295,7 @@ def _as_limits(pair: Bounds, name: str, total: float) -> tuple[float, float]:
     if not np.iterable(pair) or len(ends := list(pair)) != 2:
         raise ValueError(f"the bounds of {name!r} must be a pair (low, high), not {pair!r:.80}")
     filled = [0 if ends[0] is None else ends[0], math.inf if ends[1] is None else ends[1]]
-    low, high = to_numpy(as_floats(filled, f"the bounds of {name!r}")).tolist()
+    low, high = as_array([unwrapped(end) for end in filled], f"the bounds of {name!r}").tolist()
     if not 0 <= low <= high:
         raise ValueError(f"the bounds of {name!r} are infeasible: {pair} is not 0 <= low <= high")
     if total * (1 + SLACK) < high < math.inf and low <= total:

@@ -1,17 +1,15 @@
 """Settings near given ones, and on the boundary of a design."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bsfnum._support.arrays import Floats
-from bsfnum.design.limits import Polytope
+from bsfnum.design.factor import Factor, split
+from bsfnum.design.limits import Limit, Polytope
 from bsfnum.design.moves import Moves
 from bsfnum.tables.table import agree
-
-if TYPE_CHECKING:
-    from bsfnum.design.design import Design
 
 _MOST_PUSHES = 30
 _FAR = 100.0  # a reach that ends at the boundary
@@ -20,10 +18,11 @@ _FAR = 100.0  # a reach that ends at the boundary
 class Neighbourhood:
     """Moves that keep every bound, step and limit of a design that is no catalogue."""
 
-    def __init__(self, design: "Design") -> None:
-        self._design = design
-        self._polytope = Polytope([each for each in design.factors if each.axes], design.limits)
-        self._numeric = np.isin(design.names, self._polytope.names)
+    def __init__(self, factors: Sequence[Factor], limits: Sequence[Limit]) -> None:
+        self._factors = factors
+        self._polytope = Polytope([each for each in factors if each.axes], limits)
+        names = [name for factor in factors for name in factor.names]
+        self._numeric = np.isin(names, self._polytope.names)
         self._moves = Moves(self._polytope) if self._numeric.any() else None
 
     def step(self, settings: Floats, reach: Floats, random: np.random.Generator) -> Floats:
@@ -34,7 +33,7 @@ class Neighbourhood:
             moved[cells] = self._moves.step(settings[cells], random, reach[rows])
         numbers = np.arange(len(self._numeric))[None].astype(np.float64)
         for (factor, own), (_, owned) in zip(
-            self._design.split(moved), self._design.split(numbers), strict=True
+            split(self._factors, moved), split(self._factors, numbers), strict=True
         ):
             if not factor.axes and (rows := np.isin(columns, owned)).any():
                 own[rows] = factor.neighbours(own[rows], reach[rows], random)
@@ -45,7 +44,9 @@ class Neighbourhood:
         snapped = settings.copy()
         snapped[:, self._numeric] = self._polytope.grid.snap(settings[:, self._numeric])
         allowed = self._polytope.keeps(snapped[:, self._numeric])
-        return snapped, allowed & ~self._design.outside(snapped).any(axis=1)
+        for factor, own in split(self._factors, snapped):
+            allowed &= ~factor.outside(own).any(axis=1)
+        return snapped, allowed
 
     def allows(self, settings: Floats) -> NDArray[np.bool_]:
         snapped, allowed = self.snapped(settings)
@@ -53,7 +54,7 @@ class Neighbourhood:
 
     def boundary(self, draws: Floats, random: np.random.Generator) -> Floats:
         """Turn draws into equal-parts blends, and push others to faces, edges and vertices."""
-        marks = np.hstack([f.landmarks(own, random) for f, own in self._design.split(draws)])
+        marks = np.hstack([f.landmarks(own, random) for f, own in split(self._factors, draws)])
         marks, allowed = self.snapped(marks)
         pushed, pushes = draws.copy(), min(3 * len(self._numeric), _MOST_PUSHES)
         for push in range(pushes):  # each round pushes fewer rows, so they end at every depth

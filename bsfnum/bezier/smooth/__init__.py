@@ -2,11 +2,10 @@
 
 from bsfnum.bezier.smooth.fitting import SmoothFitResult, fit_smooth
 from bsfnum.bezier.smooth.posterior import SmoothPosterior
-from bsfnum.bezier.smooth.projection import REGION_POINTS, project, smooth_space
+from bsfnum.bezier.smooth.projection import project, smooth_space
 from bsfnum.bezier.smooth.sites import as_sites, default_space, layout_of
 
 __all__ = [
-    "REGION_POINTS",
     "SmoothFitResult",
     "SmoothPosterior",
     "as_sites",

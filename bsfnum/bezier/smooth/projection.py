@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from bsfnum._kernels import bernstein
 from bsfnum._support.arrays import Floats
 from bsfnum._support.checks import require_type
+from bsfnum._support.simplex import REGION_POINTS
 from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.basis import design
 from bsfnum.bezier.shape import Shape, count_lattice
@@ -26,7 +27,6 @@ from bsfnum.gp import ModelAverage, Sites
 MAX_LINEAR_CONTROLS, MAX_WIDTH = 4096, 64
 _BUDGETS = (60, 170, 460, 1000, 2200)  # control points
 _MOST_DEGREE = 999
-REGION_POINTS = 5800  # the nodes of the largest projection, and points to check it at
 # A ridge bounds the control points, and with them the rounding error of a prediction.
 _RIDGE, _REGION_RIDGE = 1e-9, 1e-12
 _NEGLIGIBLE = 1e-4  # of an output's variance

@@ -14,8 +14,7 @@ from bsfnum.campaign.intake.columns import Sheet, output_names
 from bsfnum.campaign.intake.rows import Row, Rows, as_results, require_room
 from bsfnum.campaign.record.record import Record
 from bsfnum.design import Design
-from bsfnum.design.cells import Cells
-from bsfnum.design.factor import coordinates
+from bsfnum.design.cells import Cells, coordinates
 from bsfnum.points import Points, Samples, unpack
 from bsfnum.tables.table import ID, Table, TableLike, agree, fold, is_table
 from bsfnum.typing import ArrayLike
