@@ -1,6 +1,6 @@
 """Save and load Bézier models and committees. docs/surfaces/saving.md describes the format."""
 
-from typing import Any
+from typing import Any, cast
 
 from bsfnum._files.storage import (
     PathLike,
@@ -14,10 +14,13 @@ from bsfnum._support.checks import require_type
 from bsfnum._support.tensors import as_floats, require_finite, to_numpy
 from bsfnum.bezier import _pytorch_bsf
 from bsfnum.bezier.model import BezierModel, is_plain
+from bsfnum.bezier.region import Region
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.core.ensemble import Ensemble
 
-FORMAT_VERSION = 1
+# Version 2 adds regions. It is written only if there is one, so that a reader of version 1 refuses
+# just those files that it would misread.
+FORMAT_VERSION = 2
 _NAMES = "input_names", "output_names"
 
 
@@ -36,14 +39,21 @@ def save_model(path: PathLike, model: BezierModel | Ensemble) -> None:
             "save_model(path, model) takes a plain BezierModel or an Ensemble of them, which this "
             f"{type(model).__name__} is not; pass a fit's .model, or save a network's state_dict"
         )
-    members = list(model.models) if isinstance(model, Ensemble) else [model]
+    members = cast(
+        list[BezierModel], list(model.models) if isinstance(model, Ensemble) else [model]
+    )
     header: dict[str, Any] = {
-        "version": FORMAT_VERSION,
+        "version": 1,
         "kind": "ensemble" if isinstance(model, Ensemble) else "model",
         "members": len(members),
         **model.space.description(),
     }
     header |= {key: names for key in _NAMES if (names := getattr(members[0], key))}
+    if any(member.region is not None for member in members):
+        header["version"] = FORMAT_VERSION
+        header["regions"] = [
+            None if member.region is None else member.region.description() for member in members
+        ]
     archive: dict[str, Any] = {"bsfnum.json": header}
     for number, member in enumerate(members):
         coefficients = as_floats(member.coefficients, "coefficients")
@@ -73,10 +83,15 @@ def load_model(path: PathLike) -> BezierModel | Ensemble:
         if "model.json" in archive:
             return _pytorch_bsf.read(archive["model.json"], archive["coefficients.npy"])
         header = archive["bsfnum.json"]
-        require_version(header, FORMAT_VERSION)
+        if header["version"] != 1:
+            require_version(header, FORMAT_VERSION)
         space = BezierSpace.from_description(header)
-        names = (f"coefficients/{number}.npy" for number in range(header["members"]))
-        models = [BezierModel(space, archive[name]) for name in names]
+        models = [
+            BezierModel(
+                space, archive[f"coefficients/{number}.npy"], region=_region(header, number)
+            )
+            for number in range(header["members"])
+        ]
         for model in models:
             vars(model).update({key: tuple(header[key]) for key in _NAMES if key in header})
         if header["kind"] == "ensemble":
@@ -84,6 +99,15 @@ def load_model(path: PathLike) -> BezierModel | Ensemble:
         if header["kind"] != "model" or len(models) != 1:
             raise ValueError(f"it holds {len(models)} member(s) of the kind {header['kind']!r}")
         return models[0]
+
+
+def _region(header: dict[str, Any], member: int) -> Region | None:
+    if header["version"] == 1:
+        return None
+    if len(header["regions"]) != header["members"]:
+        raise ValueError(f"it has {len(header['regions'])} region(s), not one for each member")
+    description = header["regions"][member]
+    return None if description is None else Region.from_description(description)
 
 
 def export_control_points(path: PathLike, model: BezierModel) -> None:

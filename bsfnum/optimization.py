@@ -118,11 +118,11 @@ def minimize(
     A result that is no success issues a `ConvergenceWarning`, unless the callback stopped it.
 
     Args:
-        model: The start, which is left as it is.
+        model: The start, which is left as it is. The copy keeps its region.
         loss: Maps (rows, outputs) predictions and their `Points` to (rows,) losses, by torch
             operations.
         method: By default `LBFGS()`. Use `PreconditionedSGD` for a noisy loss, or small batches.
-        points: By default `n_samples` Sobol points.
+        points: By default `n_samples` Sobol points, or random ones of the model's region.
         n_samples: By default ten for each control point, and at least 100.
         seed: Of those points, and of any batches.
         cell_weights: The cells' odds, as for `bsfnum.sampling.sample`.
@@ -148,12 +148,14 @@ def minimize(
     require_memory(5 * space.n_controls**2, f"training {space}", "use a smaller space")
     if points is None:
         count = max(100, 10 * space.n_controls) if n_samples is None else n_samples
-        points = sample(
-            space, as_count(count, "n_samples"), "sobol", seed=seed, cell_weights=cell_weights
-        )
+        count = as_count(count, "n_samples")
+        if model.region is None:
+            points = sample(space, count, "sobol", seed=seed, cell_weights=cell_weights)
+        else:
+            points = model.region.sample(count, next_seed(seed))
     if not len(points := Points(*space.unpack(points, "points"))):
         raise ValueError("points has no rows")
-    model = BezierModel(space, model.coefficients)
+    model = BezierModel(space, model.coefficients, region=model.region)
     trail, free = Trail(model, callback), np.ones(space.n_controls, bool)
     if fixed is not None:
         require_type(fixed, FixedControls, "fixed")

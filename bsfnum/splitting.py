@@ -12,6 +12,7 @@ from bsfnum._support.arrays import Floats
 from bsfnum._support.checks import as_count, require_type
 from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.model import BezierModel
+from bsfnum.bezier.region import Region
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.bezier.subdivision import move_vertex
@@ -184,6 +185,16 @@ def _by_residuals(model: BezierModel, cell: int, shape: Shape, policy: ResidualS
     return min(costs, key=costs.__getitem__)
 
 
+def _region_of_part(region: Region | None, part: ParameterMap) -> Region | None:
+    """Write the parent's limits in a part's coordinates, as `to_parent` relates them."""
+    if region is None:
+        return None
+    kept, moved, share = part.move
+    matrix = region.matrix.copy()
+    matrix[:, moved] = (1 - share) * matrix[:, kept] + share * matrix[:, moved]
+    return Region(region.dimensions, matrix, region.ends)
+
+
 def subdivide(
     model: BezierModel,
     *,
@@ -193,7 +204,7 @@ def subdivide(
     """Split one cell of a model exactly. Neighbouring cells are not split.
 
     Args:
-        model: Its parts keep its dtype and device.
+        model: Its parts keep its dtype and device, and each its share of any region.
         cell: An ID or vertex labels. By default it is the first main cell.
         policy: Where to cut. By default it is the middle of the longest edge.
 
@@ -225,5 +236,8 @@ def subdivide(
     parts: tuple[Literal["A", "B"], ...] = "A", "B"
     maps = tuple(ParameterMap(cell, shape.dimensions, policy, p, space.width) for p in parts)
     own = BezierSpace.simploid(shape.dimensions, shape.degrees)
-    nets = (torch.from_numpy(move_vertex(shape, controls, *each.move)) for each in maps)
-    return SubdivisionResult(tuple(BezierModel(own, n.to(model.coefficients)) for n in nets), maps)
+    models = []
+    for part in maps:
+        net = torch.from_numpy(move_vertex(shape, controls, *part.move)).to(model.coefficients)
+        models.append(BezierModel(own, net, region=_region_of_part(model.region, part)))
+    return SubdivisionResult(tuple(models), maps)

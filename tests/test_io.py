@@ -60,6 +60,25 @@ def test_a_version_1_file_keeps_its_meaning():
     assert committee.space.cell_id([1, 2]) == 7
 
 
+def test_a_version_2_file_keeps_its_regions():
+    # Both members are t0 + 2 t1 + 4 t2. The first holds where t0 <= 0.5 and t2 >= 0.25.
+    bounded, whole = load_model(FILES / "version-2.bsf").models
+    assert bounded([[0.25, 0.25, 0.5]]).item() == whole([[0.25, 0.25, 0.5]]).item() == 2.75
+    rows = [[0.5, 0.25, 0.25], [0.6, 0, 0.4], [0.4, 0.4, 0.2]]
+    assert bounded.region.contains(rows).tolist() == [True, False, False]
+    assert whole.region is None
+
+
+def test_only_a_model_with_a_region_needs_version_2(path):
+    def version():
+        with zipfile.ZipFile(path) as archive:
+            return json.loads(archive.read("bsfnum.json"))["version"]
+
+    assert version() == 1
+    save_model(path, load_model(FILES / "version-2.bsf").models[0])
+    assert version() == 2
+
+
 @pytest.mark.parametrize(
     ("name", "row", "expected"),
     [
@@ -99,7 +118,14 @@ def test_foreign_and_missing_files(path):
 @pytest.mark.parametrize(
     ("change", "coefficients", "message"),
     [
-        ({"version": 2}, np.ones(6), "format version 2; upgrade"),
+        ({"version": 3}, np.ones(6), "format version 3; upgrade"),
+        ({"version": 2}, np.ones(6), "regions"),
+        ({"version": 2, "regions": []}, np.ones(6), "one for each member"),
+        (
+            {"version": 2, "regions": [{"dimensions": [1], "matrix": [[1, 0]], "ends": [1]}]},
+            np.ones(6),
+            "region lies in one cell of dimensions",
+        ),
         ({"degree": 3}, np.ones(6), "10 control points"),
         ({"degree": 10**6}, np.ones(6), "too large"),
         ({"members": 10**12}, np.ones(6), "lacks 'coefficients/1.npy'"),

@@ -14,11 +14,15 @@ from bsfnum._support.arrays import Floats
 from bsfnum._support.checks import require_type
 from bsfnum._support.memory import require_memory
 from bsfnum._support.tensors import to_numpy
+from bsfnum.bezier.basis import design
 from bsfnum.bezier.fitting import fit
 from bsfnum.bezier.model import BezierModel
+from bsfnum.bezier.region import Region
 from bsfnum.bezier.shape import Shape, lattice
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import Points, Samples
+
+_LEAST_NODES = 2000  # at which a model is reduced within its region
 
 
 def elevate_degree(model: BezierModel, degree: int | Sequence[int]) -> BezierModel:
@@ -44,7 +48,7 @@ def reduce_degree(model: BezierModel, degree: int | Sequence[int]) -> BezierMode
     """Give the model of lower `degree` with the least mean squared difference from `model`.
 
     The mean is over the domain. Each main cell of a glued space counts equally, and the result is
-    still continuous.
+    still continuous. For a model with a `region`, the mean is over a sample of that.
 
     Examples:
         >>> from bsfnum import BezierModel, BezierSpace, reduce_degree
@@ -53,6 +57,8 @@ def reduce_degree(model: BezierModel, degree: int | Sequence[int]) -> BezierMode
         [[1.0], [1.0]]
     """
     space, old = _retarget(model, degree, upwards=False)
+    if model.region is not None and not model.region.is_empty:
+        return _like(model, space, _reduced_within(model.region, model.space, old, space))
     if space.mesh is None:
         # On one cell the best fit to the control points is the best fit to the function
         # (Lutterkort, Peters and Reif 1999; Peters and Reif 2000).
@@ -71,6 +77,19 @@ def reduce_degree(model: BezierModel, degree: int | Sequence[int]) -> BezierMode
     return _like(model, space, to_numpy(fit(space, samples).require_success().model.coefficients))
 
 
+def _reduced_within(
+    region: Region, source: BezierSpace, coefficients: Floats, target: BezierSpace
+) -> Floats:
+    count = max(_LEAST_NODES, 3 * target.n_controls)
+    require_memory(3 * count * target.n_controls, "this reduction", "use smaller spaces")
+    nodes = region.sample(count)
+    values = to_numpy(BezierModel(source, coefficients)(nodes))
+    matrix = design(target, nodes)
+    # A basis function may be tiny throughout the region, and still be needed.
+    sizes = np.linalg.norm(matrix, axis=0).clip(min=1e-30)
+    return np.asarray(scipy.linalg.lstsq(matrix / sizes, values, cond=1e-12)[0] / sizes[:, None])
+
+
 def _retarget(
     model: BezierModel, degree: int | Sequence[int], upwards: bool
 ) -> tuple[BezierSpace, Floats]:
@@ -86,7 +105,8 @@ def _retarget(
 
 
 def _like(model: BezierModel, space: BezierSpace, coefficients: Floats) -> BezierModel:
-    return BezierModel(space, torch.from_numpy(coefficients).to(model.coefficients))
+    controls = torch.from_numpy(coefficients).to(model.coefficients)
+    return BezierModel(space, controls, region=model.region)
 
 
 def elevated(values: Floats, source: Shape, target: Shape) -> Floats:

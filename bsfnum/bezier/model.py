@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from bsfnum._support.checks import require_type
 from bsfnum._support.tensors import as_rows, require_finite
 from bsfnum.bezier.evaluation import evaluate
+from bsfnum.bezier.region import Region
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.points import PointsLike
 from bsfnum.typing import ArrayLike
@@ -20,6 +21,8 @@ class BezierModel(nn.Module):
     Args:
         space: The domain and degree.
         coefficients: (space.n_controls, outputs) control points, copied. 1-D is one output.
+        region: The part of a one-cell space within which the model holds, such as another model's
+            `region`. Searches and plots keep to it. By default it holds everywhere.
 
     Attributes:
         input_names: The columns that it was fitted to, if they are known.
@@ -34,8 +37,11 @@ class BezierModel(nn.Module):
 
     input_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
+    region: Region | None = None
 
-    def __init__(self, space: BezierSpace, coefficients: ArrayLike) -> None:
+    def __init__(
+        self, space: BezierSpace, coefficients: ArrayLike, *, region: Region | None = None
+    ) -> None:
         super().__init__()
         require_type(space, BezierSpace, "space")
         values = as_rows(coefficients, "coefficients")
@@ -45,7 +51,14 @@ class BezierModel(nn.Module):
                 f"{space.n_controls} control points"
             )
         require_finite(values, "coefficients")
+        if region is not None:
+            require_type(region, Region, "region")
+            if space.mesh is not None or space.shapes[0].dimensions != region.dimensions:
+                raise ValueError(
+                    f"region lies in one cell of dimensions {region.dimensions}, unlike {space}"
+                )
         self.space = space
+        self.region = region
         self.coefficients = nn.Parameter(values.detach().clone().contiguous())
 
     @property
@@ -57,7 +70,8 @@ class BezierModel(nn.Module):
         return evaluate(self.space, self.coefficients, points)
 
     def extra_repr(self) -> str:
-        return f"{self.space}, n_outputs={self.n_outputs}"
+        text = f"{self.space}, n_outputs={self.n_outputs}"
+        return text if self.region is None else f"{text}, region={self.region}"
 
 
 def is_plain(model: object) -> bool:
