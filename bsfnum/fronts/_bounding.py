@@ -2,7 +2,8 @@
 
 A piece of a model lies in the convex hull of its control points, and a convex function lies above
 its tangent plane. So the least value of that plane on the control points bounds the piece from
-below. Its gap shrinks with the square of the piece's size.
+below. Its gap shrinks with the square of the piece's size. A region's limits are linear in the
+coordinates, which each piece carries as further outputs, so they are limits like the others.
 """
 
 import itertools
@@ -12,12 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.arrays import Bools, Floats, Ints
+from bsfnum.bezier.region import Region
 from bsfnum.bezier.shape import Shape
 from bsfnum.bezier.subdivision import move_vertex
 
-SLACK = 1e-9  # by which a limit may be passed, as a share of its output's range
+SLACK = 1e-9  # by which a limit may be passed, as a share of its output's range or of the cell
 _MOST_VALUES, _MOST_WORK = 1 << 23, 1 << 27  # in the live pieces, and in all that are ever made
+_RESTART = 8  # rounds between local searches from the most promising piece of a region
 
 
 class Candidate(NamedTuple):
@@ -28,31 +31,70 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Goal:
-    """Minimise `function` of (rows, outputs) values y, where `y @ sides <= ends`."""
+    """Minimise `function` of (rows, outputs) values y, where `y @ sides <= ends`, in a region."""
 
     function: Callable[[Floats], Floats]
     slopes: Callable[[Floats], Floats] | None  # known only if the function is convex
     sides: Floats
     ends: Floats
+    region: Region | None
 
-    def excess(self, values: Floats) -> Floats:
+    def output_excess(self, values: Floats) -> Floats:
         return np.asarray(values @ self.sides - self.ends)
 
-    def values_within(self, values: Floats) -> Floats:
-        return np.where((self.excess(values) <= SLACK).all(axis=-1), self.function(values), np.inf)
+    def excess(self, values: Floats, points: Floats) -> Floats:
+        """Give by how much each limit is passed: those on the outputs, and then the region's."""
+        if self.region is None:
+            return self.output_excess(values)
+        return np.concatenate([self.output_excess(values), self.region.excess(points)], axis=-1)
 
-    def bounds(self, nets: Floats) -> Floats:
+    def values_within(self, values: Floats, points: Floats) -> Floats:
+        within = (self.excess(values, points) <= SLACK).all(axis=-1)
+        return np.where(within, self.function(values), np.inf)
+
+    def bounds(self, nets: Floats, points: Floats) -> Floats:
         """Bound (controls, pieces, outputs) nets from below, by infinity if past a limit."""
         assert self.slopes is not None
-        centers, excess = nets.mean(axis=0), self.excess(nets)
+        centers, excess = nets.mean(axis=0), self.excess(nets, points)
         planes = self.function(centers) + ((nets - centers) * self.slopes(centers)).sum(axis=2)
         bounds = planes.min(axis=0)
-        if len(self.ends):
-            # Any non-negative multiples of the limits may be added. These flatten the plane most.
-            crossed = ((excess - excess.mean(axis=0)) * (excess.max(axis=0) > 0)).transpose(1, 0, 2)
-            multiples = (np.linalg.pinv(crossed, 1e-6) @ -planes.T[..., None])[..., 0].clip(min=0)
-            bounds = np.maximum(bounds, (planes + (excess * multiples).sum(axis=2)).min(axis=0))
-        return np.where((excess.min(axis=0) > SLACK).any(axis=1), np.inf, bounds)
+        outside = (excess.min(axis=0) > SLACK).any(axis=1)
+        crossed = excess.max(axis=0) > SLACK
+        crossed[outside] = False
+        # Any non-negative multiples of the limits may be added. A limit that calls for a negative
+        # one, as one side of an equality does, is left out of a second try.
+        for _ in range(2):
+            pieces = np.flatnonzero(crossed.any(axis=1))
+            if not len(pieces):
+                break
+            multiples = _flattening(planes[:, pieces], excess[:, pieces], crossed[pieces])
+            added = (excess[:, pieces] * multiples.clip(min=0)).sum(axis=2)
+            bounds[pieces] = np.maximum(bounds[pieces], (planes[:, pieces] + added).min(axis=0))
+            negative = crossed[pieces] & (multiples < 0)
+            crossed[pieces] &= ~negative & negative.any(axis=1, keepdims=True)
+        return np.where(outside, np.inf, bounds)
+
+
+def _flattening(planes: Floats, excess: Floats, used: Bools) -> Floats:
+    """Give the (pieces, limits) multiples of the used limits that flatten each plane most."""
+    tilts = np.where(used, excess - excess.mean(axis=0), 0).transpose(1, 0, 2)
+    return np.asarray((np.linalg.pinv(tilts, 1e-6) @ -planes.T[..., None])[..., 0])
+
+
+def _shrunk(shape: Shape, nets: Floats, low: Floats) -> Floats:
+    """Give the nets of the part of a cell where each coordinate is at least `low`."""
+    for factor in shape.factors:
+        axes = range(factor.start, factor.stop)
+        room = 1.0
+        for kept in axes:
+            if low[kept] == 0 or room == 0:
+                continue
+            share = max(0.0, 1 - low[kept] / room)
+            room *= share
+            for moved in axes:
+                if moved != kept:
+                    nets = move_vertex(shape, nets, kept, moved, share)
+    return nets
 
 
 def branch_and_bound(
@@ -69,22 +111,37 @@ def branch_and_bound(
     # A piece carries its own coordinates as further outputs.
     own = np.where(degrees, shape.indices / degrees.clip(min=1), shape.center)
     nets = np.concatenate([controls, own[:, None].repeat(len(cells), axis=1)], axis=2)
+    columns = nets.shape[2]  # of the numbers that are worked out for each control point
+    if goal.region is not None and not goal.region.is_empty:
+        nets = _shrunk(shape, nets, goal.region.vertices.min(axis=0))
+        columns = max(columns, outputs + len(goal.region.ends))
     corners = shape.corners
     firsts = corners[(shape.indices[corners] == degrees).argmax(axis=0)]  # a corner for each axis
     pairs = (itertools.combinations(range(each.start, each.stop), 2) for each in shape.factors)
     edges = np.array([*itertools.chain(*pairs)] or [(0, 0)])
-    floor, work = np.inf, 0
+    floor, work, rounds = np.inf, 0, 0
     while True:
-        found = goal.values_within(nets[corners, :, :outputs].reshape(-1, outputs))
+        rounds += 1
+        at_corners = nets[corners].reshape(-1, nets.shape[2])
+        found = goal.values_within(at_corners[:, :outputs], at_corners[:, outputs:])
         corner, piece = divmod(int(found.argmin()), len(cells))
         if found.min() < best.value - tolerance:
             point = nets[corners[corner], piece, outputs:]
             best = polish(Candidate(float(found.min()), int(cells[piece]), point))
-        bounds = goal.bounds(nets[..., :outputs])
+        bounds = goal.bounds(nets[..., :outputs], nets[..., outputs:])
+        if goal.region is not None and rounds % _RESTART == 0:
+            # No corner may ever fall within a flat region.
+            piece = int(bounds.argmin())
+            middle = nets[corners, piece, outputs:].mean(axis=0)
+            other = polish(Candidate(np.inf, int(cells[piece]), middle))
+            if other.value < best.value:
+                best = other
         live = bounds < best.value - tolerance
         floor = min(floor, bounds[~live].min(initial=np.inf))
-        nets, cells, work = nets[:, live], cells[live], work + nets.size + _MOST_WORK // 1000
-        if not live.any() or nets.size > _MOST_VALUES or work > _MOST_WORK:
+        work += len(nets) * len(cells) * columns + _MOST_WORK // 1000
+        nets = nets[:, live]
+        cells = cells[live]
+        if not live.any() or len(nets) * len(cells) * columns > _MOST_VALUES or work > _MOST_WORK:
             return best, float(min(floor, bounds.min()))
         ends = nets[firsts[edges], :, outputs:]
         longest = np.square(ends[:, 0] - ends[:, 1]).sum(axis=2).argmax(axis=0)

@@ -14,6 +14,7 @@ from bsfnum._kernels import bernstein
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.checks import as_count, as_positive, require_type
 from bsfnum._support.tensors import as_floats, to_numpy
+from bsfnum.bezier.degree import elevate_degree
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.results import Outcome
 from bsfnum.fronts._bounding import SLACK, Candidate, Goal, branch_and_bound
@@ -25,6 +26,8 @@ Limits = Mapping[Any, tuple[float | None, float | None]]
 PerOutput = ArrayLike | Sequence[float | None] | Mapping[Any, float | None]  # or by name or number
 
 _SAMPLES, _STARTS, _STEP = 1024, 8, 1e-6
+_APART = 0.15  # the least distance between starts, as a share of a coordinate's range
+_ROUNDING = 1e-13  # lest the two sides of an equality shut each other out
 _MESSAGES = {
     "optimal": "no point within the limits is better by more than the tolerance",
     "best_found": "this is the best of several local searches, and is not proved to be global",
@@ -57,13 +60,25 @@ class Optimum(Outcome):
 
 
 class _Search:
-    """A model whose outputs are scaled to about 0 to 1, and a sample of it."""
+    """A model whose outputs are scaled to about 0 to 1, and a sample of where it holds."""
 
     def __init__(self, model: BezierModel) -> None:
         require_type(model, BezierModel, "model")
-        self.model, self.space = model, model.space
-        drawn = sample(self.space, _SAMPLES, "sobol", seed=0)
-        self.points, self.cells = to_numpy(drawn.parameters), to_numpy(drawn.cell_ids)
+        self.model = model
+        self.region = model.region
+        if self.region is not None and 0 in model.space.shapes[0].degrees:
+            # A control net can carry its own coordinates only from degree one.
+            model = elevate_degree(model, [max(1, each) for each in model.space.shapes[0].degrees])
+        self.space = model.space
+        if self.region is None or self.region.is_empty:
+            drawn = sample(self.space, _SAMPLES, "sobol", seed=0)
+            self.points = to_numpy(drawn.parameters)
+            self.cells = to_numpy(drawn.cell_ids)
+            self.apart = np.full(self.space.width, _APART)
+        else:
+            self.points = np.vstack([self.region.vertices, self.region.sample(_SAMPLES)])
+            self.cells = np.zeros(len(self.points), np.int64)
+            self.apart = _APART * np.ptp(self.points, axis=0) + SLACK
         self.controls = to_numpy(model.coefficients.double())
         values = self.at(self.points, self.cells)
         self.low, span = values.min(axis=0), np.ptp(values, axis=0)
@@ -130,15 +145,29 @@ class _Search:
         def around(t: Floats) -> tuple[Floats, Floats]:
             if t.tobytes() not in cache:
                 y = self.at(t + steps, start.cell)
-                table = np.column_stack([goal.function(y) / unit, -goal.excess(y)])
+                table = np.column_stack([goal.function(y) / unit, -goal.output_excess(y)])
                 above, below = np.split(table[1:], 2)
                 cache[t.tobytes()] = table[0], np.nan_to_num(above - below).T.copy() / (2 * _STEP)
             return cache[t.tobytes()]
 
-        constraints = [
-            {"type": "eq", "fun": lambda t: sums @ t - 1, "jac": lambda _: sums},
-            {"type": "ineq", "fun": lambda t: around(t)[0][1:], "jac": lambda t: around(t)[1][1:]},
-        ]
+        constraints = [{"type": "eq", "fun": lambda t: sums @ t - 1, "jac": lambda _: sums}]
+        if len(goal.ends):
+            constraints.append(
+                {
+                    "type": "ineq",
+                    "fun": lambda t: around(t)[0][1:],
+                    "jac": lambda t: around(t)[1][1:],
+                }
+            )
+        region = goal.region
+        if region is not None:
+            constraints.append(
+                {
+                    "type": "ineq",
+                    "fun": lambda t: _ROUNDING - region.excess(t),
+                    "jac": lambda _: -region.matrix,
+                }
+            )
         with np.errstate(invalid="ignore"):
             found = scipy.optimize.minimize(
                 lambda t: (around(t)[0][0], around(t)[1][0]),
@@ -146,12 +175,12 @@ class _Search:
                 jac=True,
                 method="SLSQP",
                 bounds=[(0, 1)] * shape.width,
-                constraints=constraints[: 1 + bool(len(goal.ends))],
+                constraints=constraints,
                 options={"ftol": 1e-13},
             ).x
             point = np.where(found > 1e-12, found, 0)
             point /= sums.T @ (sums @ point)
-        value = float(goal.values_within(self.at(point[None], start.cell))[0])
+        value = float(goal.values_within(self.at(point[None], start.cell), point[None])[0])
         return Candidate(value, start.cell, point) if value < start.value else start
 
     def solve(self, goal: Goal, tolerance: float, reported: Callable[[float], float]) -> Optimum:
@@ -160,11 +189,12 @@ class _Search:
         if not np.isfinite(found).any():
             raise ValueError("the objective is not finite anywhere on the model")
         unit = float(np.ptp(found[np.isfinite(found)])) or 1.0
-        excess = goal.excess(self.values).clip(min=SLACK).sum(axis=1)
-        order, within = np.lexsort([found, excess]), goal.values_within(self.values)
+        excess = goal.excess(self.values, self.points).clip(min=SLACK).sum(axis=1)
+        order = np.lexsort([found, excess])
+        within = goal.values_within(self.values, self.points)
         starts = [int(order[0])]
         for row in order[1 : _SAMPLES // 4] if goal.slopes is None else ():
-            apart = np.abs(self.points[starts] - self.points[row]).max(axis=1) > 0.15
+            apart = (np.abs(self.points[starts] - self.points[row]) > self.apart).any(axis=1)
             if len(starts) < _STARTS and (apart | (self.cells[starts] != self.cells[row])).all():
                 starts.append(row)
         candidates = (Candidate(within[k], int(self.cells[k]), self.points[k]) for k in starts)
@@ -203,7 +233,7 @@ def find_minimum(
     """Find the point of the domain at which a function of the outputs is least.
 
     Args:
-        model: A fitted front, or any other Bézier model.
+        model: A fitted front, or any other Bézier model. If it has a `region`, that is the domain.
         objective: An output's number or name, or a weight for each: negative to maximise. For those
             the optimum is proved by subdivision. Or any function from a (rows, outputs) tensor to
             (rows,) values, which is searched from several starts.
@@ -234,14 +264,14 @@ def find_minimum(
             flat = to_numpy(found.double()).reshape(-1)
             return np.where(np.isnan(flat), np.inf, flat)
 
-        return search.solve(Goal(function, None, *bounds), tolerance, float)
+        return search.solve(Goal(function, None, *bounds, search.region), tolerance, float)
     if isinstance(objective, Integral | str):
         objective = np.eye(model.n_outputs)[search.output(objective, "objective")]
     if np.isnan(weights := search.vector(objective, "objective", 0)).any():
         raise ValueError("objective has a weight that is NaN")
     size = np.abs(weights * search.span).max() or 1.0
     slopes = weights * search.span / size
-    goal = Goal(lambda y: y @ slopes, lambda _: slopes, *bounds)
+    goal = Goal(lambda y: y @ slopes, lambda _: slopes, *bounds, search.region)
     return search.solve(goal, tolerance, lambda value: float(value * size + weights @ search.low))
 
 
@@ -256,7 +286,7 @@ def project(
     """Find, with proof, the point whose outputs are nearest to those wished for.
 
     Args:
-        model: A fitted front, or any other Bézier model.
+        model: A fitted front, or any other Bézier model. If it has a `region`, that is the domain.
         wish: A value for each output, or None or NaN for one that does not matter. A mapping from
             outputs to values may leave those out.
         limits: As for `find_minimum`.
@@ -285,5 +315,6 @@ def project(
         lambda y: np.square(y - center) @ squares,
         lambda y: 2 * squares * (y - center),
         *search.limits(limits),
+        search.region,
     )
     return search.solve(goal, tolerance, lambda value: float(size * max(value, 0) ** 0.5))

@@ -1,7 +1,7 @@
-"""Pictures of Bézier models and committees."""
+"""Pictures of Bézier models and committees. A model with a region is drawn only within it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from matplotlib import pyplot as plt
@@ -15,6 +15,7 @@ from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.checks import as_count, require_type
 from bsfnum._support.tensors import as_rows, to_numpy
 from bsfnum.bezier.model import BezierModel
+from bsfnum.bezier.region import Region, intersection
 from bsfnum.bezier.shape import Shape, lattice
 from bsfnum.core.ensemble import Ensemble
 from bsfnum.points import PointsLike, Samples, unpack
@@ -59,7 +60,9 @@ def plot_curve(
     """
     committee = _as_committee(model, [output], dimension=1)
     x = np.linspace(0, 1, as_count(resolution, "resolution") + 1)
-    members = to_numpy(committee.members(np.column_stack([1 - x, x])))[..., output]
+    rows = _within(committee, np.column_stack([1 - x, x]))
+    x = rows[:, 1]
+    members = to_numpy(committee.members(rows))[..., output]
     ax = ax or plt.subplots(layout="constrained")[1]
     if isinstance(model, Ensemble):
         ax.plot(x, members.T, color="C0", alpha=0.35, linewidth=1)[0].set_label("members")
@@ -113,6 +116,7 @@ def plot_ternary(
         raise ValueError("disagreement needs an Ensemble of at least two members")
     _require_labels(labels, 3)
     rows, triangles = tessellate(committee.space.shapes[0], as_count(resolution, "resolution"))
+    rows = _within(committee, rows)
     members = to_numpy(committee.members(rows))
     if quantity == "prediction":
         values, colours = members.mean(axis=0)[:, output or 0], "viridis"
@@ -240,7 +244,7 @@ def plot_model(model: Model, *, coordinates: Sequence[int] | None = None, **opti
 def _draw_net(view: Any, committee: Ensemble, axes: list[int]) -> None:
     """Draw the net or, if it lies far outside the surface as a smooth fit's may, its near part."""
     controls = to_numpy(committee.coefficients.mean(dim=0))[:, axes]
-    image = to_numpy(committee(sample(committee.space, 256, "sobol", seed=0)))[:, axes]
+    image = to_numpy(committee(_sample(committee, 256)))[:, axes]
     gaps = np.abs(controls - (image.min(axis=0) + image.max(axis=0)) / 2)
     width = np.ptp(image, axis=0) + 1e-6 * np.abs(image).max(axis=0)
     near = (gaps <= width).all(axis=1) | (gaps <= _WIDEST_NET * width).all()
@@ -252,12 +256,13 @@ def _draw_net(view: Any, committee: Ensemble, axes: list[int]) -> None:
 def _draw_image(view: Any, committee: Ensemble, axes: list[int], resolution: int) -> None:
     space = committee.space
     if max(sum(shape.dimensions) for shape in space.shapes) > 2:
-        cloud = to_numpy(committee(sample(space, 4096, "sobol", seed=0)))[:, axes]
+        cloud = to_numpy(committee(_sample(committee, 4096)))[:, axes]
         view.plot(*cloud.T, ".", color="C0", alpha=0.3, markersize=3)
         return
     steps = min(resolution, max(2, int((_SURFACE_POINTS / len(space.main_cells)) ** 0.5)))
     for shape, cells in space.by_shape(space.main_cells):
         rows, pieces = tessellate(shape, steps)
+        rows = _within(committee, rows)
         values = to_numpy(committee(space.repeat(rows, cells)))[:, axes]
         values = values.reshape(len(cells), len(rows), len(axes))
         corners = values[:, pieces].reshape(-1, pieces.shape[1], len(axes))
@@ -269,6 +274,27 @@ def _draw_image(view: Any, committee: Ensemble, axes: list[int], resolution: int
             flat, triangles = corners.reshape(-1, 2), np.arange(3 * len(corners)).reshape(-1, 3)
             style = {"cmap": "Blues", "vmin": 0, "vmax": 3, "antialiased": False}
             view.tripcolor(*flat.T, triangles, facecolors=np.ones(len(corners)), **style)
+
+
+def _region(committee: Ensemble) -> Region | None:
+    """Give the region within which every member holds."""
+    members = cast(list[BezierModel], list(committee.models))
+    region = intersection(*(member.region for member in members))
+    if region is not None and region.is_empty:
+        raise ValueError("the model's region is empty, so there is nothing to draw")
+    return region
+
+
+def _within(committee: Ensemble, mesh: Floats) -> Floats:
+    region = _region(committee)
+    return mesh if region is None else region.fold_in(mesh)
+
+
+def _sample(committee: Ensemble, count: int) -> PointsLike:
+    region = _region(committee)
+    if region is None:
+        return sample(committee.space, count, "sobol", seed=0)
+    return region.sample(count)
 
 
 def _draw_lines(view: Any, segments: Floats, **style: Any) -> None:
