@@ -15,11 +15,13 @@ from scipy.spatial import KDTree
 
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.checks import as_count, require_type
+from bsfnum.bezier.region import Region
 from bsfnum.design import catalogue as catalogues
 from bsfnum.design.factor import Axis, Factor, Where, first_of_each, kind_named, split
 from bsfnum.design.limits import Limit
 from bsfnum.design.mixture import Mixture
 from bsfnum.design.neighbours import Neighbourhood
+from bsfnum.design.region import region_of_catalogue, region_of_mixtures
 from bsfnum.design.sampler import Sampler
 from bsfnum.gp import Frame as Scaling
 from bsfnum.gp import Layout, Sites
@@ -290,6 +292,18 @@ class Design:
             for seed, mixture in enumerate(self.mixtures)
         ]
         return np.hstack(shuffled)
+
+    @cached_property
+    def model_region(self) -> Region | None:
+        """The part of `space` that a Bézier model of the design keeps to, unless it is all."""
+        if self.space is None or self.space.mesh is not None:
+            return None
+        if self.catalogue is not None:
+            points = self._joined(lambda factor, own: factor.to_points(own), self.catalogue)
+            return region_of_catalogue(self.space.shapes[0].dimensions, points)
+        if self.cell_space is not None:
+            return None
+        return region_of_mixtures(self.mixtures, self.limits)
 
     @cached_property
     def layout(self) -> Layout:

@@ -1,6 +1,5 @@
 """A fit with no degree or penalty to choose."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import Tensor
 from bsfnum._support.checks import require_type
 from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.problem import Problem
-from bsfnum.bezier.results import ConvergenceWarning, FitDiagnostics, FitResult, MatrixDiagnostics
+from bsfnum.bezier.results import FitDiagnostics, FitResult, MatrixDiagnostics
 from bsfnum.bezier.smooth.posterior import SmoothPosterior
 from bsfnum.bezier.smooth.sites import as_sites, default_space, layout_of
 from bsfnum.bezier.space import BezierSpace
@@ -83,15 +82,9 @@ def fit_smooth(samples: Samples, space: BezierSpace | None = None) -> SmoothFitR
             "posterior.mean"
         )
     status = "solved"
-    if failed := posterior._projected.failed:
-        status, message = (
-            "degree_limit",
-            (
-                f"no polynomial within the size limit follows output(s) {list(failed)}, "
-                "even among the samples; predict with posterior.mean"
-            ),
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    if posterior._projected.failed:  # of which `posterior.model` has warned
+        status = "degree_limit"
+        message = posterior._projected.failure
     outliers = tuple(torch.from_numpy(used[fit.outliers]) for fit in fits)
     for output, rows in enumerate(outliers):
         if len(rows):

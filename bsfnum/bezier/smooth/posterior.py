@@ -12,7 +12,9 @@ from bsfnum._support.arrays import Floats
 from bsfnum._support.checks import as_count, as_level
 from bsfnum._support.memory import require_memory
 from bsfnum._support.tensors import next_seed
+from bsfnum._support.warnings import warn_caller
 from bsfnum.bezier.model import BezierModel
+from bsfnum.bezier.results import ConvergenceWarning
 from bsfnum.bezier.smooth.projection import (
     Projected,
     control_sites,
@@ -55,11 +57,9 @@ class SmoothPosterior:
         self._fits, self._read, self._export = fits, read, export
 
     @classmethod
-    def on(
-        cls, space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | None = None
-    ) -> "SmoothPosterior":
-        """Take points of `space`. Models need only follow the fits within `region`."""
-        return cls(fits, partial(_read, space), partial(project, space, fits, region))
+    def on(cls, space: BezierSpace, fits: Sequence[ModelAverage]) -> "SmoothPosterior":
+        """Take points of `space`."""
+        return cls(fits, partial(_read, space), partial(project, space, fits))
 
     @property
     def noise_std(self) -> Tensor:
@@ -99,15 +99,20 @@ class SmoothPosterior:
         return self._export()
 
     def model(self) -> BezierModel:
-        """Give `mean` as a new Bézier model."""
+        """Give `mean` as a new Bézier model, which carries the `region` where it holds.
+
+        One that cannot follow `mean` comes with a `ConvergenceWarning`.
+        """
+        self._warn_of_failure()
         return self._in_units(self._projected.coefficients)
 
     def sample_models(self, n_models: int = 10, *, seed: int | None = None) -> list[BezierModel]:
         """Draw `n_models` models of the fit's space, as `Ensemble.from_posterior` needs.
 
-        The same `seed` gives the same models.
+        The same `seed` gives the same models. They have the region of `model`, and its warning.
         """
         count, random = as_count(n_models, "n_models"), np.random.default_rng(next_seed(seed))
+        self._warn_of_failure()
         space, projectors = self._projected.space, self._projected.projectors
         nodes = [each.nodes for each in projectors] or [control_sites(space)] * len(self._fits)
         size = nodes[0].shape[0]
@@ -124,8 +129,13 @@ class SmoothPosterior:
             draws = [each(values) for each, values in zip(projectors, draws, strict=True)]
         return [self._in_units(each) for each in np.transpose(draws)]
 
+    def _warn_of_failure(self) -> None:
+        if self._projected.failed:
+            warn_caller(self._projected.failure, ConvergenceWarning)
+
     def _in_units(self, coefficients: Floats) -> BezierModel:
-        return BezierModel(self._projected.space, in_units(self._fits, coefficients))
+        controls = in_units(self._fits, coefficients)
+        return BezierModel(self._projected.space, controls, region=self._projected.region)
 
 
 def _read(space: BezierSpace, points: PointsLike) -> tuple[Sites, torch.device]:

@@ -20,6 +20,7 @@ from bsfnum._support.checks import require_type
 from bsfnum._support.simplex import REGION_POINTS
 from bsfnum._support.tensors import to_numpy
 from bsfnum.bezier.basis import design
+from bsfnum.bezier.region import Region, intersection
 from bsfnum.bezier.shape import Shape, count_lattice
 from bsfnum.bezier.space import BezierSpace
 from bsfnum.gp import ModelAverage, Sites
@@ -34,6 +35,7 @@ _GROSS = 0.01  # of an output's variance: a mean squared miss that makes the mod
 _PATCH_RATIO = 10  # of the posterior variance overall to that near the data
 _TOLERANCE = 0.02  # of the posterior variance, for the mean squared error of a projection
 _CHECKS = 200
+_FEWEST_CHECKS = 10  # near the observations and within a region, for their mean to count
 
 
 def degrees_within(dimensions: tuple[int, ...], controls: int, most: int) -> tuple[int, ...]:
@@ -172,6 +174,13 @@ def _near(shape: Shape, points: Floats, count: int) -> Floats:
     return _normalised(shape, (first + inside[:, None] * steps).clip(min=0))
 
 
+def _patch_nodes(shape: Shape, observed: Floats, patch: Region) -> Floats:
+    """Put most nodes near the observations, and some all over the patch, out to its corners."""
+    nodes = _near(shape, observed, _CHECKS + REGION_POINTS)[_CHECKS:]
+    nodes[::4] = patch.sample(len(nodes[::4]))
+    return nodes
+
+
 def _climb(
     shapes: Sequence[Shape],
     fits: Sequence[ModelAverage],
@@ -197,14 +206,51 @@ class Projected(NamedTuple):
     coefficients: Floats
     projectors: list[Projector]  # one for each output, or none on a glued space
     loose: NDArray[np.bool_]  # the outputs that the polynomial does not follow everywhere
-    failed: tuple[int, ...] = ()  # those that it misses by far, even among the observations
+    failed: tuple[int, ...] = ()  # those that it misses by far, even where it should hold
+    region: Region | None = None  # outside which it does not hold
+
+    @property
+    def failure(self) -> str:
+        """The words for `failed`."""
+        return (
+            f"no polynomial within the size limit follows output(s) {list(self.failed)}, "
+            "even among the samples; predict with posterior.mean"
+        )
 
 
-def project(space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | None) -> Projected:
-    """Follow the fits' means within `region`, or else over the whole domain.
+def _failures(
+    fits: Sequence[ModelAverage],
+    projector: Projector,
+    coefficients: Floats,
+    near: Floats,
+    region: Region | None,
+) -> tuple[int, ...]:
+    """Give the outputs that are missed by far, near the observations or over the region."""
+    if region is None or region.is_empty:
+        places = [near]
+    else:
+        places = [region.sample(_CHECKS, seed=1)]
+        inside = near[region.contains(near)]
+        if len(inside) >= _FEWEST_CHECKS:
+            places.append(inside)
+    failed = np.zeros(len(fits), bool)
+    for points in places:
+        check = _Check(fits, points)
+        errors = check.errors(projector, coefficients, weighted=False)
+        failed |= errors > np.maximum(check.variances, _GROSS)
+    return tuple(np.flatnonzero(failed).tolist())
 
-    For an output that cannot be followed so, because the data fills only a small patch, that patch
-    is the region.
+
+def project(
+    space: BezierSpace,
+    fits: Sequence[ModelAverage],
+    filling: Floats | None = None,
+    region: Region | None = None,
+) -> Projected:
+    """Follow the fits' means at the points of `filling`, or else over the whole domain.
+
+    The result holds within `region`, which `filling` must cover. If an output cannot be followed
+    over the whole domain, because the data fills only a small patch, the region narrows to that.
     """
     outputs = len(fits)
     if space.mesh is not None:  # the prior is on the control points themselves
@@ -214,32 +260,30 @@ def project(space: BezierSpace, fits: Sequence[ModelAverage], region: Floats | N
     observed = np.unique(np.vstack([fit.data.sites for fit in fits]), axis=0)
     # Draws from the posterior vary between the observations, so they need room of their own.
     shapes = [s for s in shapes[:-1] if s.n_controls >= 1.5 * len(observed)] + shapes[-1:]
-    if region is not None:
-        local, within = _climb(shapes, fits, region, [_Check(fits, region[-_CHECKS:])])
-        return Projected(local.space, within, [local] * outputs, np.ones(outputs, bool))
-    near, overall = _Check(fits, _near(shapes[0], observed, _CHECKS)), _Check(fits, uniform)
+    scatter = _near(shapes[0], observed, _CHECKS)
+    if filling is not None:
+        local, within = _climb(shapes, fits, filling, [_Check(fits, filling[-_CHECKS:])])
+        failed = _failures(fits, local, within, scatter, region)
+        loose = np.ones(outputs, bool)
+        return Projected(local.space, within, [local] * outputs, loose, failed, region)
+    near, overall = _Check(fits, scatter), _Check(fits, uniform)
     whole, coefficients = _climb(shapes, fits, None, [near, overall])
     missed, loose = (
         check.errors(whole, coefficients) > np.maximum(check.variances, _NEGLIGIBLE)
         for check in (near, overall)
     )
     spoilt = missed & (overall.variances > _PATCH_RATIO * near.variances)
-
-    def failures(projector: Projector, coefficients: Floats) -> tuple[int, ...]:
-        errors = near.errors(projector, coefficients, weighted=False)
-        return tuple(np.flatnonzero(errors > np.maximum(near.variances, _GROSS)).tolist())
-
     if not spoilt.any():
-        return Projected(
-            whole.space, coefficients, [whole] * outputs, loose, failures(whole, coefficients)
-        )
-    patch = _near(shapes[0], observed, _CHECKS + REGION_POINTS)[_CHECKS:]
-    local, within = _climb(shapes if spoilt.all() else whole.space.shapes, fits, patch, [near])
+        failed = _failures(fits, whole, coefficients, scatter, region)
+        return Projected(whole.space, coefficients, [whole] * outputs, loose, failed, region)
+    patch = Region.around(shapes[0].dimensions, observed)
+    nodes = _patch_nodes(shapes[0], observed, patch)
+    local, within = _climb(shapes if spoilt.all() else whole.space.shapes, fits, nodes, [near])
     coefficients = within if spoilt.all() else np.where(spoilt, within, coefficients)
     projectors = [local if each else whole for each in spoilt]
-    return Projected(
-        local.space, coefficients, projectors, loose | spoilt, failures(local, coefficients)
-    )
+    region = intersection(region, patch)
+    failed = _failures(fits, local, coefficients, scatter, region)
+    return Projected(local.space, coefficients, projectors, loose | spoilt, failed, region)
 
 
 def smooth_space(space: BezierSpace) -> BezierSpace:

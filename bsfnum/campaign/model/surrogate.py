@@ -10,7 +10,6 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 import torch
 
-from bsfnum._support.arrays import Floats
 from bsfnum.bezier.smooth import SmoothPosterior, project
 from bsfnum.bezier.smooth.projection import Projected
 from bsfnum.campaign.intake.inputs import PointsLike, as_points
@@ -231,5 +230,4 @@ def _export(design: Design, fits: Sequence[ModelAverage]) -> Projected:
         raise RuntimeError(
             "a design with ranges or choices has no Bézier model; use predict and interval"
         )
-    region: Floats | None = design.region
-    return project(design.space, fits, region)
+    return project(design.space, fits, design.region, design.model_region)
