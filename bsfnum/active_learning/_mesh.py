@@ -8,8 +8,9 @@ from bsfnum._kernels import bernstein
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum.bezier.basis import sparse_design
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.gp.kernels import USUAL_NOISE, usual_net
-from bsfnum.gp.pending import Pending
+from bsfnum.gp.conditioning import Pending
+from bsfnum.gp.defaults import DEFAULTS
+from bsfnum.gp.kernels import GraphKernel
 
 
 class MeshControls:
@@ -30,7 +31,8 @@ class MeshControls:
         moments: csr_array,
     ) -> None:
         self.space, self.points, self.cells, self.moments = space, points, cells, moments
-        precision = (usual_net(edges).precision + known.T @ known / USUAL_NOISE).toarray(order="F")
+        observed = known.T @ known / DEFAULTS.planning_noise
+        precision = (GraphKernel(edges).precision + observed).toarray(order="F")
         factor = lapack.dpotrf(precision, overwrite_a=True)[0]
         covariance = lapack.dpotri(factor, overwrite_c=True)[0].T
         for start in range(0, len(covariance), 256):  # mirror the triangle, a strip at a time

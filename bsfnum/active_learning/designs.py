@@ -30,13 +30,16 @@ from bsfnum.bezier.smooth.projection import (
     dirichlet_nodes,
 )
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.gp.kernels import MEAN_VARIANCE, USUAL_NOISE, usual_prior
-from bsfnum.gp.layout import chunks
-from bsfnum.gp.pending import Pending
-from bsfnum.gp.reduction import Streamed, earliest_best, reduce_variance
+from bsfnum.gp.conditioning import Pending
+from bsfnum.gp.defaults import DEFAULTS
+from bsfnum.gp.greedy import earliest_best, pick_greedily
+from bsfnum.gp.planning import MEAN_VARIANCE
+from bsfnum.gp.reduction import Streamed, VarianceReduction
+from bsfnum.gp.sites import chunks
 from bsfnum.points import PointsLike, Samples, Selection, unpack
 
 _MAX_CONTROLS = 5000
+_NOISE = DEFAULTS.planning_noise
 _VAGUE = 1e4  # a prior deviation so wide that it only matters while controls are undetermined
 _SWEEPS = 20
 
@@ -80,15 +83,15 @@ def query_by_variance_reduction(
         mean = csr_array(gram(space)) if region_rows is None else region_rows.T @ region_rows
         edges, seen = layout_of(space).edges, known.sparse(space)
         controls = MeshControls(space, edges, pool.points, pool.cells, seen, mean)
-        return pool.select(reduce_variance([Streamed(controls, USUAL_NOISE)], n))
+        return pool.select(pick_greedily(VarianceReduction([Streamed(controls, _NOISE)]), n))
     space, root, moments = _cell_prior(space.shapes[0].dimensions)
     if within is not None:
         triangle = _triangle(within.features(space, root), root[:0])
         moments = triangle.T @ triangle
     # In the prior's own coordinates the covariance is state @ state.T, and M is `moments`.
-    state = _conditioned(known.features(space, root / math.sqrt(USUAL_NOISE)), len(root.T), 1)
+    state = _conditioned(known.features(space, root / math.sqrt(_NOISE)), len(root.T), 1)
     variables = _Coefficients(space, pool, root @ state, state.T @ moments @ state)
-    return pool.select(reduce_variance([Streamed(variables, USUAL_NOISE)], n))
+    return pool.select(pick_greedily(VarianceReduction([Streamed(variables, _NOISE)]), n))
 
 
 class _Coefficients:
@@ -246,9 +249,8 @@ def _cell_prior(dimensions: tuple[int, ...]) -> tuple[BezierSpace, Floats, Float
     # The Gram matrix squares the size of the control points, so the ridge is a firm one.
     projector = Projector.build(shape, ridge=1e-4)
     space, nodes, orthogonal = projector.space, projector.nodes, projector.orthogonal
-    covariance = usual_prior(layout_of(space), dirichlet_nodes(shape, 1024, 1.0)).between(
-        nodes, nodes
-    )
+    kernel = layout_of(space).usual_kernel(dirichlet_nodes(shape, 1024, 1.0))
+    covariance = kernel.between(nodes, nodes)
     root = projector.solve(_root(orthogonal.T @ (covariance + MEAN_VARIANCE) @ orthogonal))
     return space, root, root.T @ gram(space) @ root
 

@@ -41,7 +41,7 @@ def bench_sheet(
             sites = design.features(settings)
             for name, values in zip(
                 aids.predictions[record.columns[output]],
-                (fit.predict(sites), *fit.interval(sites, 0.95)),
+                (fit.posterior.predict(sites), *fit.posterior.interval(sites, 0.95)),
                 strict=True,
             ):
                 columns[name] = np.array([float(f"{each:.4g}") for each in values])

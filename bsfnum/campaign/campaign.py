@@ -24,9 +24,10 @@ from bsfnum.campaign.intake.columns import output_names
 from bsfnum.campaign.intake.inputs import PointsLike, ValuesLike
 from bsfnum.campaign.intake.receipt import Line, Receipt, SurpriseWarning
 from bsfnum.campaign.intake.reconcile import Changed, Ledger
+from bsfnum.campaign.model.doubts import new_doubts
 from bsfnum.campaign.model.surrogate import Surrogate
 from bsfnum.campaign.plan import read_plan
-from bsfnum.campaign.queries import Insight
+from bsfnum.campaign.queries import Queries
 from bsfnum.campaign.record import events, migration
 from bsfnum.campaign.record.events import Header, Names
 from bsfnum.campaign.record.record import Record
@@ -36,7 +37,7 @@ from bsfnum.tables.table import Cell
 from bsfnum.typing import ArrayLike
 
 
-class Campaign(Insight):
+class Campaign(Queries):
     """Chooses experiments and keeps their results, to reach goals or to learn the response.
 
     Wherever points go in, they may be a batch, `Points`, plain rows, or a table with a column for
@@ -164,7 +165,7 @@ class Campaign(Insight):
         if runs:
             named = outputs if any(run.results for run in runs) and not before.outputs else None
             after = before.after(event := kind(runs, named))
-            ledger.lines += self._surrogate.suspects(before, after)
+            ledger.lines += new_doubts(before, after, self._surrogate)
             ledger.lines += surprises.in_settings(before, after, runs)
             ledger.lines += surprises.copies(before, after, runs)
             ledger.lines += surprises.hidden_factors(before, after, runs)

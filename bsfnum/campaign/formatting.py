@@ -1,10 +1,8 @@
-"""Numbers, goals and designs, for people who do not read Python."""
+"""Numbers and designs, for people who do not read Python."""
 
 from collections.abc import Iterable
 
-from bsfnum.campaign.goals import Goal, Maximize, Target, Within
 from bsfnum.design import Design, Mixture
-from bsfnum.design.cells import Cells
 from bsfnum.design.factor import Axis
 
 
@@ -30,19 +28,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def wish(name: str, goal: Goal, weighted: bool = False) -> str:
-    if weighted and not isinstance(goal, Within) and goal.weight is not None:
-        return f"{wish(name, goal)}, with weight {number(goal.weight, 9)}"
-    if isinstance(goal, Within):
-        low, high = number(goal.low, 9), number(goal.high, 9)
-        if goal.low is None or goal.high is None:
-            return f"{name} at most {high}" if goal.low is None else f"{name} at least {low}"
-        return f"{name} from {low} to {high}"
-    if isinstance(goal, Target):
-        return f"{name} nearest {number(goal.value, 9)}"
-    return f"the {'highest' if isinstance(goal, Maximize) else 'lowest'} {name}"
-
-
 def _span(axis: Axis) -> str:
     if axis.values:
         span = ", ".join(number(each, 9) for each in axis.values[:20])
@@ -63,7 +48,7 @@ def factors(design: Design) -> list[tuple[str, str]]:
         elif factor.axes:
             total = f", of {number(factor.total, 9)}" if isinstance(factor, Mixture) else ""
             rows += [(n, _span(a) + total) for n, a in zip(factor.names, factor.axes, strict=True)]
-        elif not isinstance(factor, Cells):
+        elif factor.cell_space is None:
             rows.append((", ".join(factor.names), str(factor)))
         if isinstance(factor, Mixture) and factor.max_parts:
             rows.append(("limit", f"at most {factor.max_parts} of {listed(factor.names)}"))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bsfnum._files.storage import PathLike
-from bsfnum.campaign.goals import Goal, Maximize, Minimize, Target, Within
+from bsfnum.campaign.goals import Goal, goal_from_toml, toml_keys
 from bsfnum.design import Choice, Design, Limit, Mixture, Range
 from bsfnum.design.catalogue import MAX_ROWS
 from bsfnum.design.factor import Factor
@@ -26,12 +26,6 @@ _LOOSE: dict[str, Any] = {
     "seed": int,
 }  # keys that belong above the first [section]
 _SECTIONS = "mixture", "ranges", "choices", "catalogue", "goals", "computed"
-_DIRECTIONS: dict[str, type[Maximize | Minimize]] = {
-    "maximize": Maximize,
-    "maximise": Maximize,
-    "minimize": Minimize,
-    "minimise": Minimize,
-}
 
 
 class Plan(NamedTuple):
@@ -204,21 +198,5 @@ def _settings(
 
 
 def _goal(given: Any) -> Goal:
-    given = _table(
-        {"goal": given} if isinstance(given, str) else given, ["goal", "target", "within", "weight"]
-    )
-    if sum(key in given for key in ("goal", "target", "within")) != 1:
-        raise ValueError("it needs one of goal, target and within")
-    if "target" in given:
-        return Target(given["target"], given.get("weight"))
-    if "goal" in given:
-        if (kind := _DIRECTIONS.get(str(given["goal"]).lower())) is None:
-            raise ValueError(f'it must be "maximize" or "minimize", not {given["goal"]!r}')
-        return kind(given.get("weight"))
-    if "weight" in given:
-        raise ValueError("a specification takes no weight")
-    if isinstance(ends := given["within"], list) and len(ends) == 2:
-        return Within(*ends)
-    if not isinstance(ends, dict):
-        raise ValueError("within must be [low, high], or such as { high = 800 }")
-    return Within(**_table(ends, ["low", "high"]))
+    table = {"goal": given} if isinstance(given, str) else given
+    return goal_from_toml(_table(table, [*toml_keys(), "weight"]))

@@ -1,19 +1,22 @@
 """The calls that read a campaign, and change nothing."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from bsfnum._files.storage import PathLike, write_bytes
-from bsfnum._support.checks import as_count, require_type
+from bsfnum._support.arrays import Floats
+from bsfnum._support.checks import as_count, as_level, require_type
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.smooth import SmoothPosterior
 from bsfnum.campaign import bench_sheet
 from bsfnum.campaign.analysis.status import Status, status
 from bsfnum.campaign.batch import Batch
+from bsfnum.campaign.bezier_export import smooth_posterior
 from bsfnum.campaign.goals import Goal
 from bsfnum.campaign.intake import inputs
 from bsfnum.campaign.intake.inputs import PointsLike
@@ -23,6 +26,7 @@ from bsfnum.campaign.record.record import Record
 from bsfnum.campaign.state import State
 from bsfnum.design.catalogue import MAX_ROWS
 from bsfnum.design.design import Design
+from bsfnum.gp import Posterior, Sites
 from bsfnum.points import Points, Samples
 from bsfnum.tables.table import as_html
 
@@ -52,7 +56,7 @@ class Failure(NamedTuple):
     reason: str
 
 
-class Insight:
+class Queries:
     """The half of `Campaign` that answers questions."""
 
     _state: State
@@ -70,7 +74,8 @@ class Insight:
     ) -> "DataFrame":
         """Give the model's best recipes, with intervals and their chances of meeting the goals.
 
-        If nothing is likely to meet the specifications, it warns, and gives the nearest.
+        It warns if nothing is likely to meet the specifications, if the recipe is far from every
+        run, or if an unconfirmed result could change the answer.
 
         Args:
             n: How many recipes.
@@ -79,7 +84,8 @@ class Insight:
 
         Returns:
             A row for each recipe, with its settings and predicted outputs. The first is the
-            recommendation, and the column `made` says whether it has been run.
+            recommendation. `made` says whether it has been run, and `confirmed` is False if it
+            rests on a result that the other runs cannot explain.
         """
         from bsfnum.campaign.analysis.answers import best
 
@@ -97,9 +103,12 @@ class Insight:
         The columns are `output`, `factor`, `importance` (shares of one, for each output), `effect`
         (in the output's units), and the settings `lowest_at` and `highest_at`.
         """
-        from bsfnum.campaign.analysis.effects import effects
+        from bsfnum.campaign.analysis import answers, caveats, effects
 
-        return effects(self._record, self._surrogate)
+        record = self._record
+        frame = effects.effects(record, self._surrogate)
+        answers.warn(caveats.of_whole_model(record, self._surrogate))
+        return frame
 
     def status(self, n: int | None = None) -> Status:
         """Say what `n` more runs, by default as many as in the last batch, are likely to gain."""
@@ -112,33 +121,33 @@ class Insight:
 
     @property
     def model(self) -> BezierModel:
-        """The fit as a Bézier model, for a design of mixtures. It holds within their limits."""
+        """The fit as a Bézier model, for a design of mixtures. It carries their limits."""
         return self.posterior.model()
 
     @property
     def posterior(self) -> SmoothPosterior:
         """The fit's uncertainty. Like `model`, it takes fractions by position."""
-        record = self._record
-        return self._surrogate.posterior(record, range(record.width))
+        return smooth_posterior(self._record, self._surrogate)
 
     def _predicted(
-        self, points: PointsLike, method: Callable[[SmoothPosterior, Points], Sequence[Tensor]]
+        self, points: PointsLike, method: Callable[[Posterior, Sites], Sequence[Floats]]
     ) -> list[Tensor]:
-        """Give a posterior's (rows, outputs) values, with NaN for outputs with no fit yet."""
+        """Give the posteriors' (rows, outputs) values, with NaN for outputs with no fit yet."""
         record = self._record
-        if not isinstance(points, Points) or isinstance(points, Batch):
-            device = points.parameters.device if isinstance(points, Batch) else None
-            points = record.design.to_points(inputs.settings_of(record, points)).to(device)
-        fitted = [k for k, fit in enumerate(self._surrogate.fits(record)) if fit is not None]
-        predictions = []
-        for known in method(self._surrogate.posterior(record, fitted), points):
-            predictions.append(known.new_full((len(known), record.width), math.nan))
-            predictions[-1][:, fitted] = known
-        return predictions
+        design = record.design
+        device = points.parameters.device if isinstance(points, Points) else None
+        sites = design.features(inputs.settings_of(record, points))
+        fits = self._surrogate.fits(record)
+        if not fits:
+            raise RuntimeError(NO_MODEL)
+        known = np.stack([method(fit.posterior, sites) for fit in fits.values()], axis=-1)
+        values = np.full((*known.shape[:2], record.width), np.nan)
+        values[..., [record.columns.index(name) for name in fits]] = known
+        return list(torch.tensor(values, device=device))
 
     def predict(self, points: PointsLike) -> Tensor:
         """Give (rows, outputs) values at `points`. An output with fewer than two results is NaN."""
-        return self._predicted(points, lambda posterior, at: [posterior.mean(at)])[0]
+        return self._predicted(points, lambda posterior, at: [posterior.predict(at)])[0]
 
     def interval(
         self, points: PointsLike, level: float = 0.95, *, noise: bool = True
@@ -150,7 +159,8 @@ class Insight:
             level: The chance that each interval holds its value.
             noise: True for a new measurement, and False for the response itself.
         """
-        low, high = self._predicted(points, lambda p, at: p.interval(at, level, noise=noise))
+        level = as_level(level)
+        low, high = self._predicted(points, lambda p, at: p.interval(at, level, noise))
         return low, high
 
     def predictions(
@@ -170,7 +180,7 @@ class Insight:
         from bsfnum.campaign.analysis.answers import described
 
         record = self._record
-        if not any(self._surrogate.fits(record)):
+        if not self._surrogate.fits(record):
             raise RuntimeError(NO_MODEL)
         if bench_sheet.is_path(points):
             points = bench_sheet.read_sheet(record, points, (), sheet, decimal, MAX_ROWS)
@@ -213,7 +223,7 @@ class Insight:
         """A `Round` for each `tell`.
 
         After the 32nd, a round that nothing was asked or predicted from is fitted only if it is the
-        last or the results have grown by a quarter. Otherwise it repeats the errors before it.
+        last or the results have grown by a quarter. Otherwise its errors are NaN.
         """
         record = self._record
         rounds = zip(record.rounds, self._surrogate.learning_curve(record), strict=True)

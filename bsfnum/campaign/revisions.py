@@ -54,7 +54,7 @@ def _differences(before: Record, after: Record) -> Iterator[str]:
         yield from lines or ["the design's catalogue or descriptors have changed"]
     for name in before.aims.goals | after.aims.goals:
         first, second = (
-            formatting.wish(name, each.goals[name], True) if name in each.goals else "none"
+            each.goals[name].full_wording(name) if name in each.goals else "none"
             for each in (before.aims, after.aims)
         )
         if first != second:

@@ -13,8 +13,10 @@ from bsfnum.campaign.analysis.stopping import Rules
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.intake import inputs
 from bsfnum.campaign.intake.inputs import ValuesLike
+from bsfnum.campaign.intake.receipt import Receipt
 from bsfnum.campaign.intake.reconcile import Ledger
 from bsfnum.campaign.intake.rows import Rows, as_results
+from bsfnum.campaign.model.doubts import new_doubts
 from bsfnum.campaign.record.events import Ask, Run, Tell
 from bsfnum.campaign.state import State
 
@@ -95,8 +97,10 @@ def _record(state: State, batch: Batch, returned: ValuesLike) -> None:
                     told.rows[k] = row._replace(status="failed", reason=row.reason or reason)
             changed = Ledger(record).enter(told).runs.values()
             runs = tuple(run._replace(told_by="loop") for run in changed)
-            state.commit(Tell(runs, None if record.outputs else told.outputs))
+            after = state.commit(Tell(runs, None if record.outputs else told.outputs))
+            lines = list(new_doubts(record, after, state.surrogate))
     except Exception as error:
         shown = returned.tolist() if isinstance(returned, Tensor | np.ndarray) else returned
         error.add_note(f"For the points {batch.parameters.tolist()}, the response gave {shown}")
         raise
+    Receipt(tuple(lines)).warn(stacklevel=4)

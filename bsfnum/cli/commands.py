@@ -77,9 +77,7 @@ def init(options: Namespace) -> None:
     if known:
         return _receipt(options, receipt, f"{path}: ")
     understood = [f"  {name}: {text}" for name, text in formatting.factors(campaign.design)]
-    understood += [
-        f"  goal: {formatting.wish(name, goal, True)}" for name, goal in campaign.goals.items()
-    ]
+    understood += [f"  goal: {goal.full_wording(name)}" for name, goal in campaign.goals.items()]
     heading = "\n".join([f"Wrote {path}, for", *understood, ""])
     if options.history is not None:
         return _receipt(options, receipt, f"{heading}History: ")

@@ -23,8 +23,7 @@ from bsfnum.design.mixture import Mixture
 from bsfnum.design.neighbours import Neighbourhood
 from bsfnum.design.region import region_of_catalogue, region_of_mixtures
 from bsfnum.design.sampler import Sampler
-from bsfnum.gp import Frame as Scaling
-from bsfnum.gp import Layout, Sites
+from bsfnum.gp import Frame, Kernel, Layout, Sites
 from bsfnum.tables.table import Column, Table, TableLike, agree, as_names, is_table
 
 if TYPE_CHECKING:
@@ -337,9 +336,9 @@ class Design:
         return np.array([rows.min(axis=0), rows.max(axis=0)])
 
     @cached_property
-    def frame(self) -> Scaling:
-        """Puts every factor's features on one scale, for measuring distances."""
-        return self.layout.frame(self.features(self.filling))
+    def distance(self) -> Frame | Kernel:
+        """Measures distances between features, with every factor on one scale."""
+        return self.layout.distance(self.features(self.filling))
 
     @cached_property
     def unlisted(self) -> "Design":

@@ -52,33 +52,31 @@ conditioned as a `process`), to an `average`. `planning` picks a batch by varian
 conditioning on `pending` points.
 """
 
-from bsfnum.gp.average import ModelAverage
-from bsfnum.gp.classifier import Classifier, fit_classifier
+from bsfnum.gp.classifier import fit_classifier, has_pattern
+from bsfnum.gp.defaults import DEFAULTS, Defaults
 from bsfnum.gp.fitting import MAX_POINTS, fit_output
-from bsfnum.gp.kernels import squared_distances, usual_prior
-from bsfnum.gp.layout import Block, Frame, Kind, Layout, Sites
-from bsfnum.gp.optimization_priors import cautious_posterior
-from bsfnum.gp.planning import node_count, plan_batch, shortlist_size
+from bsfnum.gp.frame import Frame
+from bsfnum.gp.kernels import Kernel
+from bsfnum.gp.layout import Block, Kind, Layout
+from bsfnum.gp.marginal import Marginal
+from bsfnum.gp.output_fit import OutputFit
 from bsfnum.gp.posterior import Posterior
-from bsfnum.gp.transforms import Warp
+from bsfnum.gp.sites import Sites
 
 __all__ = [
+    "DEFAULTS",
     "MAX_POINTS",
     "Block",
-    "Classifier",
+    "Defaults",
     "Frame",
+    "Kernel",
     "Kind",
     "Layout",
-    "ModelAverage",
+    "Marginal",
+    "OutputFit",
     "Posterior",
     "Sites",
-    "Warp",
-    "cautious_posterior",
     "fit_classifier",
     "fit_output",
-    "node_count",
-    "plan_batch",
-    "shortlist_size",
-    "squared_distances",
-    "usual_prior",
+    "has_pattern",
 ]

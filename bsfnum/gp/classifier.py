@@ -1,99 +1,74 @@
-"""The chance that a run succeeds: a probit Gaussian process, by expectation propagation.
+"""The chance of a pass: a latent process, plus standard normal noise, is then above zero."""
 
-The method is that of Rasmussen and Williams (2006, section 3.6), with all sites updated at once.
-"""
-
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 
 import numpy as np
-import scipy.linalg
-from numpy.typing import NDArray
-from scipy.special import log_ndtr, ndtr
 
-from bsfnum._support.arrays import Floats
-from bsfnum.gp.hyperparameters import Search, descend
-from bsfnum.gp.kernels import Prior, Radial, usual_prior
-from bsfnum.gp.layout import Layout, Sites, chunks
-from bsfnum.gp.process import Observations
-from bsfnum.gp.selection import TUNING_POINTS
-from bsfnum.gp.transforms import Warp
+from bsfnum._support.arrays import Bools
+from bsfnum.gp.censoring import Cavities, conditioned
+from bsfnum.gp.defaults import DEFAULTS, Defaults
+from bsfnum.gp.kernels import Kernel, StationaryKernel
+from bsfnum.gp.layout import Layout
+from bsfnum.gp.likelihood import NormalLikelihood, Observations
+from bsfnum.gp.output_fit import OutputFit
+from bsfnum.gp.posterior import Posterior
+from bsfnum.gp.process import Hyperparameters, Process
+from bsfnum.gp.selection import subset
+from bsfnum.gp.sites import Sites
+from bsfnum.gp.transforms import Linear, Probit
+from bsfnum.gp.tuning import TUNING_POINTS, Tuner, weighed
 
-# Prior variances: from failures that strike anywhere alike, to those that a sharp edge bounds.
-_SCALES = 0.01, 4.0, 1000.0
-_MEAN_VARIANCE = 4.0
-_MARGIN = 2.0  # of log probability, without which a few stray failures would pass for a pattern
-_SWEEPS, _DAMPING = 25, 0.6
-
-
-@dataclass(frozen=True)
-class Classifier:
-    """Success is where a latent process, plus standard normal noise, is positive.
-
-    Attributes:
-        score: The log probability of each outcome given the others, summed.
-    """
-
-    prior: Prior
-    scale: float
-    sites: Sites
-    dual: Floats
-    whiten: Floats
-    score: float
-
-    def chance(self, sites: Sites) -> Floats:
-        chances = np.empty(sites.shape[0])
-        for part in chunks(len(chances), len(self.dual)):
-            cross = self.scale * self.prior.between(sites[part], self.sites) + _MEAN_VARIANCE
-            variances = self.scale * self.prior.variance(sites[part]) + _MEAN_VARIANCE
-            variances -= np.square(cross @ self.whiten.T).sum(axis=1)
-            chances[part] = ndtr(cross @ self.dual / np.sqrt(1 + variances.clip(min=0)))
-        return chances
+_NO_PATTERN = 0.01  # the latent variance of outcomes that strike anywhere alike
+_FEWEST_TO_TUNE = 5
 
 
-def fit_classifier(layout: Layout, sites: Sites, succeeded: NDArray[np.bool_]) -> Classifier | None:
-    """Fit some successes and failures, or give None if the failures show no pattern.
+def fit_classifier(
+    layout: Layout, sites: Sites, passed: Bools, defaults: Defaults = DEFAULTS
+) -> OutputFit:
+    """Fit some passes and fails. Kernels count by how well they predict each from the others."""
+    signs = np.where(passed, 1, -1)
+    ones = np.ones(len(signs))
+    data = Observations.single(sites, 0 * ones)._replace(censoring=signs, variances=1e3 * ones)
+    few = data.take(subset(np.arange(len(signs))))
 
-    A regression on them says which factors matter.
-    """
-    rows = np.sort(np.random.default_rng(0).permutation(len(succeeded))[:TUNING_POINTS])
-    sites, signs, none = sites[rows], np.where(succeeded[rows], 1.0, -1.0), np.zeros(len(rows))
-    priors = [usual_prior(layout, sites)]
-    if np.ptp(signs) and len(rows) > 4 and layout.edges is None:
-        data = Observations(sites, Warp.of(signs, none + 1).exactly(signs), none + 1, none, none)
-        priors += [descend(Search(layout.frame(sites), data, shaped=True).start()).prior]
-    # A regression needs short lengths to follow a step, which the probit link makes for nothing.
-    priors += [
-        replace(each, metric=each.metric / 3, gaps=each.gaps / 9)
-        for each in priors
-        if isinstance(each, Radial)
-    ]
-    anywhere = _propagate(priors[0], _SCALES[0], sites, signs)
-    fits = [_propagate(prior, scale, sites, signs) for prior in priors for scale in _SCALES[1:]]
-    best = max(fits, key=lambda each: each.score)
-    return best if best.score > anywhere.score + _MARGIN else None
+    def attempt(kernel: Kernel, variance: float, log_weight: float) -> tuple[float, Process]:
+        likelihood = NormalLikelihood(1 / variance, variance)
+        mean_variance = defaults.latent_mean_variance / variance
+        process = conditioned(Hyperparameters(kernel, likelihood, 0, 1, mean_variance), few)
+        return -Cavities.of(process).log_chance - log_weight, process
+
+    kernels = list(_kernels(layout, few, defaults))
+    # Latent values of different variances cannot be averaged, so the best variance stands alone.
+    families = [[attempt(kernels[0], _NO_PATTERN, 0)]]
+    for variance in defaults.latent_variances:
+        families.append([attempt(k, variance, defaults.weights.failure_pattern) for k in kernels])
+    family = min(families, key=lambda attempts: min(loss for loss, _ in attempts))
+    family.sort(key=lambda each: each[0])
+    ranked = [Hyperparameters(p.kernel, p.likelihood, loss) for loss, p in family]
+    shares = weighed(ranked, 4 if len(signs) <= TUNING_POINTS else 1, defaults)[1]
+    processes = [process for _, process in family[: len(shares)]]
+    posterior = Posterior(layout, defaults, Probit(), processes, shares)
+    rows = np.arange(len(signs))
+    return OutputFit(
+        posterior, None, data, sites, ones * passed, ones, rows, rows, rows[:0], rows[:0]
+    )
 
 
-def _propagate(prior: Prior, scale: float, sites: Sites, signs: Floats) -> Classifier:
-    covariance = scale * prior.between(sites, sites) + _MEAN_VARIANCE
-    precisions, pulls = np.zeros((2, len(signs)))
-    for sweep in range(_SWEEPS + 1):
-        roots = np.sqrt(precisions)
-        inner = np.eye(len(signs)) + roots[:, None] * covariance * roots
-        lower = scipy.linalg.cholesky(inner, lower=True, check_finite=False)
-        whiten = scipy.linalg.lapack.dtrtri(lower, lower=True)[0] * roots
-        explained = whiten @ covariance
-        dual = pulls - (explained @ pulls) @ whiten
-        variances = covariance.diagonal() - np.einsum("ij,ij->j", explained, explained)
-        # The cavity is the posterior at a site without that site's own outcome.
-        cavity = 1 / np.maximum(1 / variances - precisions, 1 / covariance.diagonal())
-        centres = cavity * (covariance @ dual / variances - pulls)
-        z = signs * centres / np.sqrt(1 + cavity)
-        ratios = np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
-        tilted = cavity - cavity**2 * ratios * (z + ratios) / (1 + cavity)
-        wanted = (1 / tilted - 1 / cavity).clip(min=0)
-        means = centres + signs * cavity * ratios / np.sqrt(1 + cavity)
-        if sweep and np.abs(means - covariance @ dual).max() < 0.02 * np.sqrt(1 + variances.min()):
-            break
-        pulls += _DAMPING * (means / tilted - centres / cavity - pulls)
-        precisions += _DAMPING * (wanted - precisions)
-    return Classifier(prior, scale, sites, dual, whiten, float(log_ndtr(z).sum()))
+def has_pattern(fit: OutputFit) -> bool:
+    """Tell whether a classifier's chance depends on the site."""
+    return fit.subset_posterior.processes[0].fit.scale > _NO_PATTERN
+
+
+def _kernels(layout: Layout, data: Observations, defaults: Defaults) -> Iterator[Kernel]:
+    """Give the usual kernel, and that of a regression on the outcomes, which finds the factors."""
+    kernels = [layout.usual_kernel(data.sites, defaults)]
+    signs = data.censoring.astype(np.float64)
+    if np.ptp(signs) and len(signs) >= _FEWEST_TO_TUNE and layout.edges is None:
+        plain = Observations.single(data.sites, Linear.of(signs, data.weights).forward(signs))
+        tuner = Tuner(layout, plain, defaults)
+        kernels.append(tuner.stationary(defaults.lengths, defaults.noise, full=True).kernel)
+    for kernel in kernels:
+        yield kernel
+        # A regression needs short lengths to follow a step, which the probit makes for nothing.
+        if isinstance(kernel.first, StationaryKernel):
+            yield layout.kernel(kernel.first.lengthened(defaults.probit_lengthening), like=kernel)

@@ -1,34 +1,39 @@
-"""What the columns of a site mean, and coordinates that put them on one scale."""
+"""What the columns of a site mean, and the kernel that they make together."""
 
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
-from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.arrays import Bools, Floats, Ints
+from bsfnum.gp.defaults import DEFAULTS, Defaults
+from bsfnum.gp.frame import Frame, with_roots
+from bsfnum.gp.kernels import GraphKernel, Kernel, Metric, OnColumns, StationaryKernel
+from bsfnum.gp.sites import Sites
 
-Sites = Any  # (rows, columns) floats, or a sparse array where the layout has edges
-
-_NARROW = 3  # a part that varies less than the widest by this factor gets a scale of its own
-_ROOT_OFFSET = 0.02  # keeps the slope finite at zero, or no smooth response would suit the roots
+_CONSTANT = 1e-9  # the deviation below which a column does not vary
 
 
 class Kind(enum.Enum):
+    """How a factor's columns enter the kernel. The first three join one shared distance."""
+
     SHARES = "shares"  # non-negative columns that sum to one
     NUMBERS = "numbers"  # columns that share one length
     LABEL = "label"  # one column of integer codes, which are the same or different
+    TIMES = "times"  # columns with a kernel of their own, which multiplies the shared one
+    PLUS = "plus"  # columns with a kernel of their own, which is added to that product
 
 
 class Block(NamedTuple):
-    """One factor's columns."""
+    """One factor's columns, and its own kernel if its kind has one."""
 
     kind: Kind
     width: int = 1
+    kernel: Kernel | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,91 +51,97 @@ class Layout:
     edges: "scipy.sparse.sparray | None" = None
 
     def __post_init__(self) -> None:
-        for kind, width in self.blocks:
+        for kind, width, kernel in self.blocks:
             if width < 1 or (kind is Kind.LABEL and width != 1):
                 raise ValueError(f"a block of {kind.value} cannot be {width} columns wide")
+            if (kind in (Kind.TIMES, Kind.PLUS)) != (kernel is not None):
+                raise ValueError("a block has a kernel if, and only if, its kind is TIMES or PLUS")
 
     @cached_property
     def owners(self) -> Ints:
         """Each column's block."""
         return np.repeat(np.arange(len(self.blocks)), [block.width for block in self.blocks])
 
-    def columns(self, kind: Kind) -> NDArray[np.bool_]:
+    def columns(self, kind: Kind) -> Bools:
         return np.array([block.kind is kind for block in self.blocks])[self.owners]
 
-    def frame(self, sites: Floats, rooted: bool = False) -> "Frame":
-        """Give the frame of the region, or of these sites if there is none."""
-        return Frame.around(self, sites if self.region is None else self.region, sites, rooted)
+    def _own_kernels(self, kind: Kind) -> list[Kernel]:
+        kernels: list[Kernel] = []
+        start = 0
+        for block in self.blocks:
+            if block.kind is kind and block.kernel is not None:
+                kernels.append(OnColumns(block.kernel, slice(start, start + block.width)))
+            start += block.width
+        return kernels
 
+    def kernel(self, shared: Kernel, like: Kernel | None = None) -> Kernel:
+        """Join the factors' own kernels to the shared one, with their parameters as in `like`."""
+        whole = shared
+        for own in self._own_kernels(Kind.TIMES):
+            whole = whole * own
+        for own in self._own_kernels(Kind.PLUS):
+            whole = whole + own
+        if like is None or whole is shared:
+            return whole
+        tuned = like.parameters[len(like.first.parameters) :]
+        return whole.with_parameters(np.append(shared.parameters, tuned))
 
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """Coordinates in which a region has mean squared norm one, shared equally among its factors.
+    def usual_kernel(self, sites: Sites, defaults: Defaults = DEFAULTS) -> Kernel:
+        """Give the kernel to plan with when there are no responses to tune one on."""
+        if self.edges is not None:
+            return GraphKernel(self.edges)
+        metric = Metric(self.frame(sites, defaults), defaults.lengths)
+        return self.kernel(StationaryKernel.of_length(metric, defaults.lengths.median))
 
-    Attributes:
-        numbers: The columns that are not labels, less those that never vary.
-        labels: The columns that are, likewise.
-        rooted: Which of `numbers` have their square root taken first. That suits a response to
-            small amounts of a part.
-        gaps: The squared distance between two different codes of each label.
-    """
+    def distance(self, sites: Sites) -> Frame | Kernel:
+        """Give what measures `squared_distances` before any tuning, in the frame of `sites`."""
+        if self.edges is None and all(block.kernel is None for block in self.blocks):
+            return self.frame(sites)
+        return 2 * self.usual_kernel(sites)
 
-    layout: Layout
-    numbers: Ints
-    labels: Ints
-    rooted: NDArray[np.bool_]
-    centre: Floats
-    scales: Floats
-    gaps: Floats
-
-    @classmethod
-    def around(cls, layout: Layout, region: Floats, sites: Floats, rooted: bool) -> "Frame":
-        """`sites` give the scale of a factor that is constant in `region`."""
-        is_label, roots = layout.columns(Kind.LABEL), layout.columns(Kind.SHARES) & rooted
-        region, sites = _rooted(region, roots), _rooted(sites, roots)
-        centre, spreads = region.mean(axis=0), region.std(axis=0)
+    def frame(
+        self, sites: Floats, defaults: Defaults = DEFAULTS, sqrt_inputs: bool = False
+    ) -> Frame:
+        """Give the frame of the region. `sites` stand for it where it is absent, or is constant."""
+        parts = self.columns(Kind.SHARES)
+        offset = defaults.sqrt_offset if sqrt_inputs else None
+        sites = with_roots(sites, parts, offset)
+        region = sites if self.region is None else with_roots(self.region, parts, offset)
+        centre = region.mean(axis=0)
+        spreads = region.std(axis=0)
+        shared = np.array([block.kernel is None for block in self.blocks])
         scales = np.zeros(len(centre))
-        for index, block in enumerate(layout.blocks):
-            own = layout.owners == index
+        for index in np.flatnonzero(shared).tolist():
+            own = self.owners == index
             spread = spreads[own]
-            if spread.max() <= 1e-9 and len(sites):
+            if spread.max() <= _CONSTANT and len(sites):
                 spread = np.sqrt(np.square(sites[:, own] - centre[own]).mean(axis=0))
-            if (widest := spread.max()) <= 1e-9:
-                continue
-            scale = np.full(block.width, widest)
-            if block.kind is Kind.SHARES:
-                # Parts share one scale, except those that vary far less than the others.
-                scale = np.where(
-                    spread > 1e-6 * widest, np.minimum(_NARROW * spread, widest), widest
-                )
-            scales[own] = scale * np.linalg.norm(spread / scale)
+            if spread.max() > _CONSTANT:
+                scales[own] = _scales(self.blocks[index].kind, spread, defaults)
         if not scales.any():
-            scales[:] = 1
-        factors = len(np.unique(layout.owners[scales > 0]))
-        numbers, labels = (np.flatnonzero((scales > 0) & each) for each in (~is_label, is_label))
-        scales, gaps = scales[numbers] * np.sqrt(factors), np.full(len(labels), 2 / factors)
-        return cls(layout, numbers, labels, roots[numbers], centre[numbers], scales, gaps)
-
-    @cached_property
-    def owners(self) -> Ints:
-        """The block of each of `numbers`, then of each of `labels`."""
-        return self.layout.owners[np.append(self.numbers, self.labels)]
-
-    def __call__(self, sites: Floats) -> Floats:
-        """Give the (rows, numbers) coordinates."""
-        rows = sites if len(self.numbers) == sites.shape[1] else sites[:, self.numbers]
-        return (_rooted(rows, self.rooted) - self.centre) / self.scales
-
-
-def _rooted(rows: Floats, columns: NDArray[np.bool_]) -> Floats:
-    return np.where(columns, np.sqrt(np.abs(rows) + _ROOT_OFFSET), rows) if columns.any() else rows
+            scales[shared[self.owners]] = 1
+        factors = max(1, len(np.unique(self.owners[scales > 0])))
+        is_label = self.columns(Kind.LABEL)
+        numbers = np.flatnonzero((scales > 0) & ~is_label)
+        labels = np.flatnonzero((scales > 0) & is_label)
+        return Frame(
+            numbers,
+            labels,
+            self.owners[np.append(numbers, labels)],
+            parts[numbers],
+            offset,
+            centre[numbers],
+            scales[numbers] * np.sqrt(factors),
+            np.full(len(labels), 2 / factors),
+        )
 
 
-def stacked(a: Sites, b: Sites) -> Sites:
-    return scipy.sparse.vstack([a, b], "csr") if scipy.sparse.issparse(a) else np.vstack([a, b])
-
-
-def chunks(rows: int, width: int, values: int = 1 << 20) -> list[slice]:
-    """Cut `rows` rows into slices of about that many values."""
-    step = max(1, values // max(width, 1))
-    return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+def _scales(kind: Kind, spreads: Floats, defaults: Defaults) -> Floats:
+    """Give divisors under which one block's columns have a total variance of one."""
+    widest = spreads.max()
+    scales = np.full(len(spreads), widest)
+    if kind is Kind.SHARES:
+        # Parts share one scale, except those that vary far less than the others.
+        varied = spreads > 1e-6 * widest
+        scales[varied] = np.minimum(defaults.narrow_part * spreads[varied], widest)
+    return np.asarray(scales * np.linalg.norm(spreads / scales))

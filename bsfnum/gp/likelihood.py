@@ -1,142 +1,147 @@
-"""Noise that changes over the design.
-
-Its log variance is a bent line in one column or in the predicted value, or has a level for each
-common option of one label. A score test picks the term, Fisher scoring on the restricted likelihood
-fits it, and it stays if its evidence outweighs the number of terms on offer.
-"""
+"""What an observation says of the response."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from bsfnum._support.arrays import Floats
-from bsfnum.gp.layout import Kind, Layout, Sites
-from bsfnum.gp.process import Factored, Observations, Process
+from bsfnum._support.arrays import Floats, Ints
+from bsfnum.gp.defaults import NoisePrior
+from bsfnum.gp.sites import Sites
 
-Term = Callable[[Sites], Floats]  # gives (rows, features), scaled for standard normal coefficients
-
-# Deviations of the log variance. A slope may change the noise a hundredfold across the data. A bend
-# or an option counts for less, as fewer rows bear on each.
-_SLOPE_SD, _DETAIL_SD = 3.0, 0.7
-_COMMON = 5  # rows, which an option needs to have a noise of its own
-_LEAST_GAIN = 3.0  # of log evidence. A score test must promise it, which spares most fits a descent
+LOG_NOISES = math.log(1e-13), math.log(20)  # from below the jitter to nothing but noise
+_LOG_SCALE_SD = 4.0  # vague, for values that have been standardised
 
 
-@dataclass(frozen=True)
-class NoiseShape:
-    """Gives the noise variance at some sites, up to a constant factor.
+class Observations(NamedTuple):
+    """One output's transformed values. Replicates are merged, and leave their scatter.
 
     Attributes:
-        gain: Its log evidence against even noise.
+        weights: One for a typical single measurement.
+        scatter: The weighted sum of squares about each value.
+        repeats: The degrees of freedom of that sum.
+        variances: Noise that is known, and adds to that which is learnt.
+        censoring: 1 where the measurement is above `limits`, -1 where it is below, and otherwise 0.
+            There, `values` and `variances` stand in for it: see `censoring.py`.
     """
 
-    term: Term | None
-    coefficients: Floats
-    gain: float = 0.0
+    sites: Sites
+    values: Floats
+    weights: Floats
+    scatter: Floats
+    repeats: Floats
+    variances: Floats
+    censoring: Ints
+    limits: Floats
 
-    def __call__(self, sites: Sites) -> Floats:
-        if self.term is None:
-            return np.ones(sites.shape[0])
-        return np.exp(self.term(sites) @ self.coefficients)
+    @classmethod
+    def single(cls, sites: Sites, values: Floats, weights: Floats | None = None) -> "Observations":
+        """Take plain measurements, with no replicates."""
+        zeros = np.zeros(len(values))
+        weights = np.ones(len(values)) if weights is None else weights
+        return cls(sites, values, weights, zeros, zeros, zeros, zeros.astype(np.int64), values)
 
+    def take(self, rows: Ints) -> "Observations":
+        return Observations._make(field[rows] for field in self)
 
-EVEN = NoiseShape(None, np.empty(0))
+    def noisier(self, ratios: Floats) -> "Observations":
+        """Multiply the variance of the noise that is learnt."""
+        return self._replace(weights=self.weights / ratios, scatter=self.scatter / ratios)
 
-
-def fit_noise(layout: Layout, process: Process, data: Observations) -> NoiseShape:
-    """Find how the noise about a process varies. `data` is what it was conditioned on."""
-    if not (offered := _terms(layout, process, data)):
-        return EVEN
-    ones, start = np.ones((len(data.values), 1)), math.log(process.noise)
-    features = np.hstack([ones, *(columns for _, columns in offered)])
-    gradient, information = _derivatives(process.fit, start * ones[:, 0], data, features)
-    gradient[0], gains, end = 0, [], 1
-    for _, columns in offered:
-        at = np.append(0, np.arange(end, end := end + columns.shape[1]))
-        gains.append(gradient[at] @ np.linalg.solve(information[at][:, at], gradient[at]) / 2)
-    if max(gains) < _LEAST_GAIN:
-        return EVEN
-    term, columns = offered[int(np.argmax(gains))]
-    covariance = process.prior.between(data.sites, data.sites)
-    loss, coefficients = _descend(covariance, data, np.hstack([ones, columns]), start)
-    gain = process.fit.loss - loss - math.log(len(offered))
-    return NoiseShape(term, coefficients, gain) if gain > _LEAST_GAIN else EVEN
+    @property
+    def freedom(self) -> float:
+        return len(self.values) - 1 + float(self.repeats.sum())
 
 
-def _terms(layout: Layout, process: Process, data: Observations) -> list[tuple[Term, Floats]]:
-    """Give each term on offer, and its features at the data."""
-    # A fitted value leans towards its own residual, so its term is fitted to those left out.
-    sources: list[tuple[Term, Floats]] = [(process.mean, data.values - process.errors)]
-    offered: list[tuple[Term, Floats]] = []
-    for column, is_label in enumerate(layout.columns(Kind.LABEL) if layout.edges is None else []):
-        if not is_label:
-            sources.append((partial(np.take, indices=column, axis=1), data.sites[:, column]))
-            continue
-        codes, groups = np.unique(data.sites[:, column], return_inverse=True)
-        common = codes[np.bincount(groups, 1 + data.repeats) >= _COMMON]
-        if len(common) and len(codes) > 1:
-            offered.append((term := partial(_levels, column, common), term(data.sites)))
-    for source, seen in sources:
-        if (low := seen.min()) < (high := seen.max()):
-            line = partial(_bent_line, source, low, high)
-            offered.append((line, _bent_line(np.asarray, low, high, seen)))
-    return offered
+class Jacobians(NamedTuple):
+    """The (observations, parameters) derivatives of `ratios`, and of the log of `noises`."""
+
+    ratios: Floats
+    log_noises: Floats
 
 
-def _levels(column: int, codes: Floats, sites: Floats) -> Floats:
-    return np.asarray(_DETAIL_SD * (sites[:, column, None] == codes))
+@dataclass(frozen=True, eq=False)
+class NormalLikelihood:
+    """A measurement is the response plus normal noise, some of which may be known.
 
+    Its parameters are the log of `noise`, the log of `scale` if there is one, and `coefficients`.
 
-def _bent_line(source: Term, low: float, high: float, sites: Sites) -> Floats:
-    """It is level beyond the data, where an exponential would soon be absurd."""
-    t = (2 * (source(sites) - low) / (high - low) - 1).clip(-1, 1)
-    return np.column_stack([_SLOPE_SD * t, _DETAIL_SD * (2 * np.abs(t) - 1)])
-
-
-def _derivatives(
-    fit: Factored, logs: Floats, data: Observations, features: Floats
-) -> tuple[Floats, Floats]:
-    """Give the likelihood's gradient by each feature, and the posterior's expected information.
-
-    `logs` are the log noise ratios behind `fit`. The first feature is a constant of vague prior.
+    Attributes:
+        noise: The variance of the noise that is learnt, in the kernel's units.
+        scale: The kernel's variance. It is needed only to compare known noise with the kernel, and
+            is otherwise None, since the data give it in closed form.
+        features: (observations, coefficients) terms of the log variance of uneven noise.
     """
-    noises = np.exp(logs) / data.weights
-    shared = fit.precision * noises
-    expected = shared.diagonal() + data.repeats
-    seen = (noises * fit.dual**2 + data.scatter / np.exp(logs)) * data.freedom / fit.squares
-    coupling, totals = shared * shared.T + np.diag(data.repeats), expected @ features
-    information = (features.T @ coupling @ features - totals[:, None] * totals / data.freedom) / 2
-    information.flat[:: len(totals) + 1] += [0.05] + [1] * (len(totals) - 1)
-    return (expected - seen) @ features / 2, information
 
+    noise: float
+    scale: float | None = None
+    features: Floats | None = None
+    coefficients: Floats | None = None
 
-def _descend(
-    covariance: Floats, data: Observations, features: Floats, start: float
-) -> tuple[float, Floats]:
-    """Give the loss with the term's coefficients integrated out, and their best values."""
+    @classmethod
+    def suiting(cls, data: Observations, noise: float) -> "NormalLikelihood":
+        return cls(noise, 1.0 if data.variances.any() else None)
 
-    def attempt(vector: Floats) -> tuple[float, Factored]:
-        logs = features @ vector
-        fit = Factored(covariance.copy(), 1.0, data.noisier(np.exp(logs)))
-        return fit.loss + float(data.repeats @ logs + vector[1:] @ vector[1:]) / 2, fit
+    @property
+    def leading(self) -> int:
+        """How many parameters come before those with a standard normal prior."""
+        return 1 if self.scale is None else 2
 
-    vector = np.append(start, np.zeros(features.shape[1] - 1))
-    loss, fit = attempt(vector)
-    if loss == math.inf:
-        return loss, vector[1:]
-    for _ in range(12):
-        gradient, information = _derivatives(fit, features @ vector, data, features)
-        gradient[1:] += vector[1:]
-        step = -np.linalg.solve(information, gradient)
-        step /= max(1, np.abs(features @ step).max() / 3)
-        for share in 1, 0.3:
-            if (moved := attempt(vector + share * step))[0] < loss:
-                break
-        if (gain := loss - moved[0]) > 0:
-            (loss, fit), vector = moved, vector + share * step
-        if gain < 0.1:
-            break
-    return loss + float(np.linalg.slogdet(information[1:, 1:])[1]) / 2, vector[1:]
+    @property
+    def parameters(self) -> Floats:
+        logs = np.log([self.noise] if self.scale is None else [self.noise, self.scale])
+        return logs if self.coefficients is None else np.append(logs, self.coefficients)
+
+    def with_parameters(self, parameters: Floats) -> "NormalLikelihood":
+        scale = None if self.scale is None else math.exp(parameters[1])
+        coefficients = None if self.features is None else parameters[self.leading :]
+        return NormalLikelihood(math.exp(parameters[0]), scale, self.features, coefficients)
+
+    def noisier(self) -> "NormalLikelihood":
+        """Give the next to try, when rounding has left a matrix indefinite."""
+        return replace(self, noise=10 * self.noise)
+
+    @property
+    def noises(self) -> Floats | float:
+        """The learnt noise of one measurement at each observation's site."""
+        if self.features is None or self.coefficients is None:
+            return self.noise
+        return np.asarray(self.noise * np.exp(self.features @ self.coefficients))
+
+    def ratios(self, data: Observations) -> Floats:
+        """Give the variance of each observation's noise, in the kernel's units."""
+        learnt = self.noises / data.weights
+        return learnt if self.scale is None else learnt + data.variances / self.scale
+
+    def of_replicates(self, data: Observations) -> tuple[float, float]:
+        """Give what replicates add to the sum of squares, and to the log determinant."""
+        if not data.repeats.any():
+            return 0.0, 0.0
+        noises = self.noises
+        return float((data.scatter / noises).sum()), float((data.repeats * np.log(noises)).sum())
+
+    def jacobians(self, data: Observations) -> Jacobians:
+        log_noises = np.zeros((len(data.values), self.leading))
+        log_noises[:, 0] = 1
+        if self.features is not None:
+            log_noises = np.hstack([log_noises, self.features])
+        ratios = (self.noises / data.weights)[:, None] * log_noises
+        if self.scale is not None:
+            ratios[:, 1] = -data.variances / self.scale
+        return Jacobians(ratios, log_noises)
+
+    def prior_terms(self, prior: NoisePrior) -> tuple[float, list[float], list[float]]:
+        """Give the negative log prior of the leading parameters, its slopes and its curvatures."""
+        log_noise = math.log(self.noise)
+        share = float(expit(log_noise))
+        cost = (prior.a + prior.b) * math.log1p(self.noise) - prior.a * log_noise
+        slopes = [(prior.a + prior.b) * share - prior.a]
+        curvatures = [(prior.a + prior.b) * share * (1 - share) + 1e-3]
+        if self.scale is not None:
+            deviate = math.log(self.scale) / _LOG_SCALE_SD
+            cost += deviate**2 / 2
+            slopes.append(deviate / _LOG_SCALE_SD)
+            curvatures.append(_LOG_SCALE_SD**-2)
+        return cost, slopes, curvatures

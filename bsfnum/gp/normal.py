@@ -44,3 +44,21 @@ def mean_distance(mean: Floats, deviation: Floats) -> Floats:
     """Give E|mean + deviation Z|."""
     size = np.abs(mean)
     return np.asarray(size + 2 * deviation * np.exp(log_excess(-size / deviation)))
+
+
+def _wallace(freedom: float) -> float:
+    return (8 * freedom + 1) / (8 * freedom + 3)
+
+
+def from_student(t: Floats, freedom: float) -> Floats:
+    """Give the normal deviates that are as rare as some of Student's t (Wallace 1959).
+
+    The map is within 2% of exact from three degrees of freedom on, and `to_student` undoes it.
+    """
+    sizes = np.sqrt(freedom * np.log1p(np.square(np.abs(t).clip(max=1e150)) / freedom))
+    return np.asarray(np.copysign(_wallace(freedom) * sizes, t))
+
+
+def to_student(z: Floats, freedom: float) -> Floats:
+    exponents = (np.square(z / _wallace(freedom)) / freedom).clip(max=600)
+    return np.asarray(np.copysign(np.sqrt(freedom * np.expm1(exponents)), z))

@@ -1,29 +1,41 @@
-"""Choose a batch by variance reduction, under the priors that the responses so far support.
+"""Rank candidates by variance reduction, under the kernels that the responses so far support.
 
 The mean variance is weighted towards where the model has been wrong by more than it expected, which
 draws observations to peaks and kinks.
 """
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 from scipy.linalg import blas
 
-from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.arrays import Floats
 from bsfnum._support.memory import require_memory
-from bsfnum.gp.average import ModelAverage
-from bsfnum.gp.kernels import MEAN_VARIANCE, USUAL_NOISE, Prior, squared_distances, usual_prior
-from bsfnum.gp.layout import Layout, Sites
-from bsfnum.gp.reduction import reduce_variance
+from bsfnum.gp.conditioning import Pending
+from bsfnum.gp.defaults import DEFAULTS, Defaults
+from bsfnum.gp.kernels import Kernel
+from bsfnum.gp.layout import Layout
+from bsfnum.gp.likelihood import NormalLikelihood, Observations
+from bsfnum.gp.output_fit import OutputFit
+from bsfnum.gp.process import Hyperparameters, Process, Projection
+from bsfnum.gp.reduction import VarianceReduction
+from bsfnum.gp.sites import Sites
+from bsfnum.gp.transforms import Logarithmic
 
+MEAN_VARIANCE = 1.0  # stands for the unknown mean, as a flat prior would need data
 _MOST_OUTPUTS = 4  # the hardest ones steer the batch, which bounds its time and memory
-# Below this range the subtractions lose every digit. Above it, picks would huddle where the prior
-# is least sure, and trust a fit that is mostly noise.
-_NOISE_RANGE = 1e-9, 1e-2
+_LEAST_NOISE = 1e-9  # below it, the subtractions lose every digit
 _UNFOLDED = 128  # picks whose terms stay in the cache, before they join the matrix
-_CALM_WEIGHT = 0.2  # of a place with no surprise, where the mean surprise adds one: none is ignored
+
+
+class Guide(NamedTuple):
+    """What one output is planned with. `weights` say how much the variance at each node counts."""
+
+    kernel: Kernel
+    noise: float
+    weights: Floats
 
 
 def shortlist_size(n: int) -> int:
@@ -36,132 +48,132 @@ def node_count(visited: int) -> int:
     return min(max(300, 2 * visited), 2000)
 
 
-def plan_batch(
+def plan(
     layout: Layout,
-    fits: Sequence[ModelAverage],
+    fits: Sequence[OutputFit],
     pool: Sites,
     nodes: Sites,
     visited: Sites,
     failed: int,
     n: int,
-) -> Ints:
-    """Give the n rows of `pool` that most lower the mean variance over `nodes`.
+    defaults: Defaults = DEFAULTS,
+) -> VarianceReduction:
+    """Rank the rows of `pool`, for n picks, by how much they lower the mean variance over `nodes`.
 
     Args:
-        fits: The outputs to learn. With none, the usual prior stands for them.
+        fits: The outputs to learn. With none, the usual kernel stands for them.
         visited: Sites that are measured or pending.
         failed: How many of the last of `visited` are sites to keep well away from.
     """
-    hardest = sorted((fit for fit in fits if fit.spread), key=lambda fit: -fit.error / fit.spread)
-    hardest, known = hardest[:_MOST_OUTPUTS], visited.shape[0]
+    varied = [fit for fit in fits if fit.spread]
+    hardest = sorted(varied, key=lambda fit: -fit.error / fit.spread)[:_MOST_OUTPUTS]
+    known = visited.shape[0]
     floats = (pool.shape[0] + known) * (3 * nodes.shape[0] + 2 * known + 5 * n)
     require_memory(floats * (len(hardest) + 1), f"planning {n} picks", "lower n")
-    guides = [_guide(fit, nodes) for fit in hardest]
+    guides = [guide_for(fit, nodes) for fit in hardest]
+    if not guides:
+        kernel = layout.usual_kernel(nodes, defaults)
+        guides = [Guide(kernel, defaults.planning_noise, np.ones(nodes.shape[0]))]
     outputs = []
-    for prior, noise, weights in guides or [
-        (usual_prior(layout, nodes), USUAL_NOISE, np.ones(nodes.shape[0]))
-    ]:
-        noises = np.full(known, noise)
-        noises[known - failed :] = min(noise, USUAL_NOISE)
-        outputs.append(_Shortlist(prior, noise, weights, pool, nodes, visited, noises, n))
-    return np.array(reduce_variance(outputs, n), np.int64)
+    for guide in guides:
+        weights = np.ones(known)
+        weights[known - failed :] = max(1, guide.noise / defaults.planning_noise)
+        # With no runs yet, one of no weight stands in.
+        sites = visited if known else nodes[:1]
+        data = Observations.single(sites, np.zeros(sites.shape[0]), weights if known else _NONE)
+        likelihood = NormalLikelihood(guide.noise, scale=1.0)
+        prior = Hyperparameters(guide.kernel, likelihood, mean_variance=MEAN_VARIANCE)
+        outputs.append(_Shortlist(Process(prior, data), guide, pool, nodes, n))
+    return VarianceReduction(outputs)
+
+
+_NONE = np.array([1e-100])
+
+
+def guide_for(fit: OutputFit, nodes: Sites) -> Guide:
+    posterior = fit.posterior
+    defaults = posterior.defaults
+    planning = fit.planning_hyperparameters
+    distances = planning.kernel.squared_distances(nodes, fit.data.sites)
+    # Each node averages the scores within about the distance of its second neighbour.
+    distances /= -np.partition(distances, 1, axis=1)[:, 1:2].clip(min=1e-30)
+    nearness = np.exp(distances.clip(min=-30))
+    scores = fit.squared_scores
+    weights = nearness @ scores / nearness.sum(axis=1) / (scores.mean() or 1) + defaults.calm_weight
+    if isinstance(posterior.transform, Logarithmic):  # an error is then larger among large values
+        sizes = np.abs(posterior.smooth.predict(nodes)) + posterior.transform.asinh_scale
+        sizes = (sizes / sizes.max()) ** 2
+        weights *= sizes / sizes.mean() + defaults.calm_weight
+    noise = np.clip(planning.likelihood.noise, _LEAST_NOISE, defaults.most_planning_noise)
+    return Guide(planning.kernel, float(noise), weights)
 
 
 class _Shortlist:
-    """`Candidates` that are one output's values at the pool, with M a weighted mean over nodes.
+    """`Measurable` candidates that are a process's values at the pool. M is a mean over nodes.
 
     A pick needs one row of C and one of CMC among the candidates. Each is its first value less a
     few terms for every earlier pick, so the nodes are met only when the terms are found afresh.
     """
 
-    def __init__(
-        self,
-        prior: Prior,
-        noise: float,
-        weights: Floats,
-        pool: Sites,
-        nodes: Sites,
-        known: Sites,
-        noises: Floats,
-        n: int,
-    ) -> None:
-        self.prior, self.noise, self.pool, self.size = prior, noise, pool, pool.shape[0]
-        lower = scipy.linalg.cholesky(
-            self._between(known, known) + np.diag(noises), lower=True, check_finite=False
-        )
-        self.explained, at_nodes = (
-            blas.dtrsm(1.0, lower, self._between(sites, known).T, lower=True, overwrite_b=True)
-            for sites in (pool, nodes)
-        )
-        cross = self._between(pool, nodes).T
-        self.cross = blas.dgemm(
-            -1, at_nodes, self.explained, 1, cross, trans_a=True, overwrite_c=True
-        ).T
-        self.variances = self._variances(pool, self.explained)
+    def __init__(self, process: Process, guide: Guide, pool: Sites, nodes: Sites, n: int) -> None:
+        self.noise = guide.noise
+        self._process = process
+        self._pool = process.project(pool)
+        at_nodes = process.project(nodes)
+        self._cross = process.covariance(self._pool, at_nodes)
+        self._variances = process.variance(self._pool)
         # Each output's gain is a share of its own remaining variance, whatever its units.
-        self.weights = weights / (weights @ self._variances(nodes, at_nodes).clip(min=noise))
-        # Pick k takes steps[k] squared from C, and both its products with pulls[k] from CMC.
-        self.steps, self.pulls = np.empty((2, n, self.size))
-        self.picks: list[int] = []
-        self.roots: list[float] = []
+        remaining = process.variance(at_nodes).clip(min=guide.noise)
+        self._weights = guide.weights / (guide.weights @ remaining)
+        # Pick k takes its step squared from C, and both its products with pulls[k] from CMC.
+        self._pending = Pending(self._times, pool.shape[0])
+        self._pulls = np.empty((n, pool.shape[0]))
+        self._picks: list[int] = []
+        self._deviations: list[float] = []
 
-    def _between(self, a: Sites, b: Sites) -> Floats:
-        covariance = self.prior.between(a, b)
-        covariance += MEAN_VARIANCE
-        return covariance
-
-    def _variances(self, sites: Sites, explained: Floats) -> Floats:
-        total = self.prior.variance(sites) + MEAN_VARIANCE
-        return np.asarray(total - np.einsum("ij,ij->j", explained, explained))
+    def _times(self, vector: Floats) -> Floats:
+        rows = np.flatnonzero(vector)
+        sites, mean, explained, unknown = self._pool
+        some = Projection(sites[rows], mean[rows], explained[:, rows], unknown[rows])
+        return vector[rows] @ self._process.covariance(some, self._pool)
 
     def terms(self) -> tuple[Floats, Floats]:
-        steps, cross = self.steps[: len(self.picks)], self.cross
-        if self.picks:
-            lower = np.tril(steps[:, self.picks].T, -1) + np.diag(self.roots)
-            cross = cross - steps.T @ scipy.linalg.solve_triangular(
-                lower, cross[self.picks], lower=True
-            )
-        self.rooted, self.fresh = cross * np.sqrt(self.weights), len(self.picks)
+        steps = self._pending.steps
+        cross = self._cross
+        if self._picks:
+            lower = np.tril(steps[:, self._picks].T, -1) + np.diag(self._deviations)
+            at_nodes = scipy.linalg.solve_triangular(lower, cross[self._picks], lower=True)
+            cross = cross - steps.T @ at_nodes
+        self._rooted = cross * np.sqrt(self._weights)
+        self._fresh = len(self._picks)
         # For many picks, one product of matrices is quicker than a pass over the nodes for each.
-        many = len(self.steps) - self.fresh > self.size // 16
-        self.paired = self.rooted @ self.rooted.T if many else None
-        gains = np.einsum("ij,ij->i", self.rooted, self.rooted)
-        return self.variances - np.einsum("ij,ij->j", steps, steps), gains
+        many = len(self._pulls) - self._fresh > len(cross) // 16
+        self._paired = self._rooted @ self._rooted.T if many else None
+        gains = np.einsum("ij,ij->i", self._rooted, self._rooted)
+        return self._variances - np.einsum("ij,ij->j", steps, steps), gains
+
+    def _paired_row(self, index: int) -> Floats:
+        """Give one row of CMC."""
+        count = len(self._picks)
+        steps = self._pending.steps[self._fresh :]
+        pulls = self._pulls[self._fresh : count]
+        if self._paired is None:
+            row = self._rooted @ self._rooted[index]
+        elif len(steps) < _UNFOLDED:
+            row = self._paired[index]
+        else:
+            factors = np.vstack([steps, pulls]).T, np.vstack([pulls, steps]).T
+            folded = blas.dgemm(-1, *factors, 1, self._paired.T, trans_b=True, overwrite_c=True)
+            self._paired = folded.T
+            self._fresh = count
+            return np.asarray(folded[:, index])
+        return np.asarray(row - steps[:, index] @ pulls - pulls[:, index] @ steps)
 
     def observe(self, index: int) -> tuple[Floats, Floats]:
-        count = len(self.picks)
-        if self.paired is not None and count - self.fresh == _UNFOLDED:
-            pair = self.steps[self.fresh : count], self.pulls[self.fresh : count]
-            factors = np.vstack(pair).T, np.vstack(pair[::-1]).T
-            self.paired = blas.dgemm(
-                -1, *factors, 1, self.paired.T, trans_b=True, overwrite_c=True
-            ).T
-            self.fresh = count
-        steps, pulls = self.steps[:count], self.pulls[self.fresh : count]
-        covariances = self._between(self.pool[[index]], self.pool)[0]
-        covariances -= self.explained[:, index] @ self.explained + steps[:, index] @ steps
-        paired = self.rooted @ self.rooted[index] if self.paired is None else self.paired[index]
-        recent = steps[self.fresh :]
-        paired = paired - recent[:, index] @ pulls - pulls[:, index] @ recent
-        root = math.sqrt(self.noise + max(covariances[index], 0))
-        step = self.steps[count] = covariances / root
-        pull = self.pulls[count] = paired / root - step * (paired[index] / root**2 / 2)
-        self.picks.append(index)
-        self.roots.append(root)
+        paired = self._paired_row(index)
+        step, deviation = self._pending.observe_variable(index, self.noise)
+        pull = paired / deviation - step * (paired[index] / deviation**2 / 2)
+        self._pulls[len(self._picks)] = pull
+        self._picks.append(index)
+        self._deviations.append(deviation)
         return step, 2 * step * pull
-
-
-def _guide(fit: ModelAverage, nodes: Sites) -> tuple[Prior, float, Floats]:
-    """Give the prior, noise ratio and node weights to plan one output with."""
-    prior, observed = fit.guide.prior, fit.data.sites
-    distances = squared_distances(prior, nodes, observed)
-    # Each node averages the surprises within about the distance of its second neighbour.
-    distances /= -np.partition(distances, 1, axis=1)[:, 1:2].clip(min=1e-30)
-    nearness, surprises = np.exp(distances.clip(min=-30)), fit.surprises
-    local = nearness @ surprises / nearness.sum(axis=1) / (surprises.mean() or 1)
-    weights = local + _CALM_WEIGHT
-    if fit.warp.knee is not None:  # the same warped error is a larger one among large values
-        sizes = np.abs(fit.predict(nodes)) + fit.warp.knee
-        sizes = (sizes / sizes.max()) ** 2
-        weights *= sizes / sizes.mean() + _CALM_WEIGHT
-    return prior, float(np.clip(fit.guide.noise, *_NOISE_RANGE)), weights

@@ -1,124 +1,194 @@
-"""One output's mean and variance at any site, given that more sites are about to be measured."""
+"""What is known of one output. Every prediction, interval, chance and pick reads it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import lapack
 
-from bsfnum._support.arrays import Floats
-from bsfnum.gp.average import ModelAverage
-from bsfnum.gp.layout import Sites, chunks, stacked
-from bsfnum.gp.process import Process
-from bsfnum.gp.transforms import Warp
-
-_LEAST_NOISE = 1e-8  # of the variance at the pending sites, so that their covariance factors
-_MOST_REFACTORED = 64  # pending sites; after them, new ones extend the factor
-
-
-class _Terms(NamedTuple):
-    """One process's view of the pending sites."""
-
-    whiten: Floats  # makes measurements there independent
-    explained: Floats
-    unknown: Floats
-    surprise: Floats  # `errors`, whitened
-    errors: Floats  # the believed values less its means
-    jitter: float  # added to their variances, if there are enough of them for `whiten` to extend
+from bsfnum._support.arrays import Bools, Floats
+from bsfnum.gp.conditioning import PendingSites
+from bsfnum.gp.defaults import Defaults
+from bsfnum.gp.layout import Kind, Layout
+from bsfnum.gp.marginal import Marginal
+from bsfnum.gp.process import Process, jitter
+from bsfnum.gp.sites import Sites, chunks, stacked
+from bsfnum.gp.transforms import Probit, Transform
+from bsfnum.gp.isolated import Isolated
+from bsfnum.gp.uneven_noise import EVEN, NoiseShape
 
 
-def _conditioned(process: Process, old: _Terms | None, pending: Sites, believed: Floats) -> _Terms:
-    """Add the last of the `pending` sites, which have `believed` values, to the `old` terms."""
-    start = pending.shape[0] - len(believed)
-    mean, explained, unknown = process.explain(pending[start:])
-    errors = believed - mean
-    if old is not None:
-        explained, unknown = np.hstack([old.explained, explained]), np.append(old.unknown, unknown)
-        errors = np.append(old.errors, errors)
-
-    def covariances(start: int) -> Floats:
-        covariance = process.prior.between(pending, pending[start:])
-        covariance += np.outer(unknown, unknown[start:]) - explained.T @ explained[:, start:]
-        return covariance
-
-    if old is not None and old.jitter:
-        cross = covariances(start)
-        steps = old.whiten @ cross[:start]
-        values, vectors = scipy.linalg.eigh(cross[start:] - steps.T @ steps, check_finite=False)
-        # Rounding that outgrows the jitter would be magnified by every later extension.
-        if values[0] > -old.jitter / 2:
-            new = vectors.T / np.sqrt(values + old.jitter + process.noise)[:, None]
-            whiten = np.pad(old.whiten, (0, len(new)))
-            whiten[start:] = np.hstack([-(new @ steps.T) @ old.whiten, new])
-            return _Terms(whiten, explained, unknown, whiten @ errors, errors, old.jitter)
-    covariance = covariances(0)
-    floor = max(_LEAST_NOISE * covariance.diagonal().max(), -2 * covariance.diagonal().min())
-    values, vectors = scipy.linalg.eigh(covariance, check_finite=False)
-    jitter = max(floor, -8 * values[0]) if len(errors) > _MOST_REFACTORED else 0.0
-    values = values + jitter if jitter else values.clip(min=floor)
-    whiten = vectors.T / np.sqrt(values + process.noise)[:, None]
-    return _Terms(whiten, explained, unknown, whiten @ errors, errors, jitter)
-
-
+@dataclass(frozen=True, eq=False)
 class Posterior:
-    """A mixture of processes, in warped units. It never changes: `believing` gives the next one.
+    """A weighted average of processes, seen through a transform. It never changes.
 
-    A pending site is believed to turn out at the mixture's mean (Ginsbourger et al. 2010). That
-    takes away the variance near it, and the processes' disagreement too.
+    `moments` and `noise` are in latent units, and the rest in the output's own.
+
+    Attributes:
+        shares: The processes' weights, which sum to one.
+        shape: How the noise that was learnt varies over the design.
+        known_noise: The variance that is added to it, if results came with their errors.
+        least_noise: The variance below which tied results cannot show the noise to be.
+        isolated: The results that the processes were not given.
+        pending: Each process's view of the measurements that are under way, if any are.
     """
 
-    def __init__(
-        self,
-        processes: Sequence[Process],
-        shares: Floats,
-        warp: Warp,
-        pending: Sites | None = None,
-        terms: Sequence[_Terms] = (),
-    ) -> None:
-        self.processes, self.shares, self.warp = processes, shares, warp
-        self._pending, self._terms = pending, terms
+    layout: Layout
+    defaults: Defaults
+    transform: Transform
+    processes: Sequence[Process]
+    shares: Floats
+    shape: NoiseShape = EVEN
+    known_noise: float = 0.0
+    least_noise: float = 0.0
+    isolated: Isolated | None = None
+    pending: Sequence[PendingSites] = ()
 
-    @classmethod
-    def of(cls, fit: ModelAverage) -> "Posterior":
-        return cls(fit.processes, fit.shares, fit.warp)
+    # At one site at a time
 
-    def believing(self, sites: Sites) -> "Posterior":
-        believed = self.moments(sites)[0]
-        pending = sites if self._pending is None else stacked(self._pending, sites)
-        earlier: Sequence[_Terms | None] = self._terms or [None for _ in self.processes]
-        terms = [
-            _conditioned(process, old, pending, believed)
-            for process, old in zip(self.processes, earlier, strict=True)
-        ]
-        return Posterior(self.processes, self.shares, self.warp, pending, terms)
+    def marginal(self, sites: Sites, noise: bool = False) -> Marginal:
+        """Give the distribution of the response, or with `noise` of a new measurement.
 
-    @property
-    def noise(self) -> float:
-        """The variance of one measurement."""
-        return float(self.shares @ [process.noise * process.scale for process in self.processes])
+        Of a pass or a fail, it is always that of the chance of a pass.
+        """
+        means, variances = self.moments(sites)
+        has_noise = noise and not isinstance(self.transform, Probit)
+        noises = self.noise(sites) if has_noise else np.zeros(len(means))
+        deviations = np.sqrt(variances + noises)
+        marginal = Marginal(self.transform, self.freedom, means, deviations, deviations)
+        if self.isolated is None or not len(means):
+            return marginal
+        return self.isolated.applied(marginal, sites, noises)
+
+    def predict(self, sites: Sites) -> Floats:
+        """Give the response's median, or the chance of a pass."""
+        if self.isolated is not None or self.pending or isinstance(self.transform, Probit):
+            return self.marginal(sites).prediction
+        return self.transform.inverse(self.shares @ [each.mean(sites) for each in self.processes])
+
+    def std(self, sites: Sites, noise: bool = False) -> Floats:
+        return self.marginal(sites, noise).std
+
+    def interval(self, sites: Sites, level: float, noise: bool = True) -> tuple[Floats, Floats]:
+        return self.marginal(sites, noise).interval(level)
+
+    def in_doubt(self, sites: Sites) -> Bools:
+        """Mark the sites whose nearest run has an unconfirmed result."""
+        if self.isolated is None or not sites.shape[0]:
+            return np.zeros(sites.shape[0], bool)
+        return self.isolated.in_doubt(sites)
+
+    @cached_property
+    def freedom(self) -> float:
+        """The degrees of freedom of Student's t."""
+        return max(self.processes[0].data.freedom, 1)
+
+    def noise(self, sites: Sites) -> Floats:
+        """Give the variance of one measurement about the response."""
+        learnt = self.shares @ [each.likelihood.noise * each.scale for each in self.processes]
+        noises: Floats = learnt * self.shape(sites) + self.known_noise
+        return noises.clip(min=self.least_noise)
+
+    def moments(self, sites: Sites) -> tuple[Floats, Floats]:
+        """Give the mean and the variance of the response, leaving out what is isolated."""
+        means, variances = np.empty((2, len(self.processes), sites.shape[0]))
+        size = len(self.processes[0].data.values)
+        sources: Sequence[Process | PendingSites] = self.pending or self.processes
+        for part in chunks(sites.shape[0], size, max(1 << 17, 256 * size)) if means.size else ():
+            for k, each in enumerate(sources):
+                means[k, part], variances[k, part] = each.moments(sites[part])
+        mean = self.shares @ means
+        variance = self.shares @ (variances + np.square(means - mean))
+        return mean, variance + self._at_new_options(sites, variance)
+
+    def _at_new_options(self, sites: Sites, variance: Floats) -> Floats:
+        """Give more variance, since a few options show poorly how much options differ.
+
+        It grows about as Student's t does, and has a floor in case they were alike by chance.
+        """
+        extra = np.zeros(len(variance))
+        for column, codes in self._options.items():
+            floor = self.defaults.new_option_floor / len(codes)
+            is_new = ~np.isin(sites[:, column], codes)
+            more = self.defaults.new_option_inflation * variance[is_new] + floor
+            extra[is_new] += more / len(codes)
+        return extra
+
+    @cached_property
+    def _options(self) -> dict[int, Floats]:
+        seen = self.processes[0].data.sites
+        if self.pending:
+            seen = stacked(seen, self.pending[0].at.sites)
+        labels = np.flatnonzero(self.layout.columns(Kind.LABEL)).tolist()
+        return {column: np.unique(seen[:, column]) for column in labels}
+
+    # At many sites together
+
+    def draw(self, sites: Sites, count: int, random: np.random.Generator) -> Floats:
+        """Draw (sites, count) joint values of the response.
+
+        The processes give the correlations, and `marginal` gives each site's own distribution.
+        """
+        sources = random.choice(len(self.shares), count, p=self.shares)
+        draws = np.empty((sites.shape[0], count))
+        means, variances = np.empty((2, len(self.shares), sites.shape[0]))
+        for k, process in enumerate(self.processes):
+            at = process.project(sites)
+            covariance = process.covariance(at, at)
+            root = np.sqrt(process.scale) * _root(covariance, jitter(len(process.data.values)))
+            deviates = random.standard_normal((root.shape[1], np.count_nonzero(sources == k)))
+            draws[:, sources == k] = at.mean[:, None] + root @ deviates
+            means[k] = at.mean
+            variances[k] = np.square(root).sum(axis=1)
+        mean = self.shares @ means
+        deviation = np.sqrt(self.shares @ (variances + np.square(means - mean))).clip(min=1e-300)
+        scores = (draws - mean[:, None]) / deviation[:, None]
+        marginal = self.marginal(sites)
+        sides = np.where(scores > 0, marginal.above[:, None], marginal.below[:, None])
+        return self.transform.inverse(marginal.median[:, None] + sides * scores)
+
+    # Other posteriors
+
+    def condition_on_pending(self, sites: Sites) -> "Posterior":
+        """Believe that measurements at some sites turn out as predicted (Ginsbourger et al. 2010).
+
+        That takes away the variance near them, and the processes' disagreement too.
+        """
+        values = self.moments(sites)[0]
+        shape = self.shape(sites)
+        pending = []
+        for k, process in enumerate(self.processes):
+            noises = process.likelihood.noise * shape + self.known_noise / process.scale
+            if self.pending:
+                pending.append(self.pending[k].extended(sites, values, noises))
+            else:
+                pending.append(PendingSites.of(process, sites, values, noises))
+        isolated = self.isolated and self.isolated.beside(sites)
+        return replace(self, pending=pending, isolated=isolated)
 
     def leader(self) -> "Posterior":
         """Give the weightiest process alone, which is quicker."""
-        best = slice(k := int(self.shares.argmax()), k + 1)
-        return Posterior(
-            self.processes[best], np.ones(1), self.warp, self._pending, self._terms[best]
+        best = int(self.shares.argmax())
+        only = slice(best, best + 1)
+        return replace(
+            self, processes=self.processes[only], shares=np.ones(1), pending=self.pending[only]
         )
 
-    def moments(self, sites: Sites) -> tuple[Floats, Floats]:
-        """Give the mean and variance of the noiseless response."""
-        means, variances = np.empty((2, len(self.processes), sites.shape[0]))
-        for part in chunks(sites.shape[0], len(self.processes[0].errors), 1 << 17):
-            for k, process in enumerate(self.processes):
-                mean, explained, unknown = process.explain(sites[part])
-                variance = process.variance_left(sites[part], explained, unknown)
-                if self._terms:
-                    whiten, at_pending, its_unknown, surprise, _, _ = self._terms[k]
-                    cross = process.prior.between(self._pending, sites[part])
-                    steps = whiten @ (
-                        cross - at_pending.T @ explained + np.outer(its_unknown, unknown)
-                    )
-                    mean += surprise @ steps
-                    variance = np.maximum(variance - np.square(steps).sum(axis=0), 1e-6 * variance)
-                means[k, part], variances[k, part] = mean, process.scale * variance
-        mean = self.shares @ means
-        return mean, self.shares @ (variances + np.square(means - mean))
+    @cached_property
+    def confirmed(self) -> "Posterior":
+        """The posterior without the results that are unconfirmed."""
+        return replace(self, isolated=self.isolated and self.isolated.confirmed())
+
+    @cached_property
+    def smooth(self) -> "Posterior":
+        """The posterior without any isolated result, which a polynomial can follow."""
+        return replace(self, isolated=None)
+
+
+def _root(covariance: Floats, tolerance: float) -> Floats:
+    """Give (sites, rank) columns whose products make a covariance, which is overwritten."""
+    lower, order, rank, _ = lapack.dpstrf(covariance.T, tol=tolerance, lower=True, overwrite_a=True)
+    root = np.empty((len(covariance), rank))
+    root[order - 1] = np.tril(lower[:, :rank])
+    return root

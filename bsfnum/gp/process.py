@@ -1,8 +1,9 @@
-"""A Gaussian process with an unknown constant mean and scale, given one output's observations.
+"""A Gaussian process with an unknown constant mean, given one output's observations.
 
-With A the prior covariance plus noise, the mean is integrated out by using
-P = A⁻¹ - A⁻¹11ᵀA⁻¹ / 1ᵀA⁻¹1 in place of A⁻¹ (restricted likelihood). Then (Py)[i] / P[i, i] is
-row i's leave-one-out residual, and 1 / P[i, i] its variance.
+With A the kernel's covariance plus the noise, the mean is integrated out by using
+P = A⁻¹ - A⁻¹11ᵀA⁻¹ / 1ᵀA⁻¹1 in place of A⁻¹ (restricted likelihood). With alpha = Py, row i's
+leave-one-out residual is alpha[i] / P[i, i], and its variance is 1 / P[i, i] (Rasmussen and
+Williams 2006, equation 5.12).
 """
 
 import math
@@ -14,32 +15,9 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from bsfnum._support.arrays import Floats, Ints
-from bsfnum.gp.kernels import Prior
-from bsfnum.gp.layout import Sites, chunks
-
-
-class Observations(NamedTuple):
-    """One standardised output at distinct sites. Replicates are merged, and leave their scatter."""
-
-    sites: Sites
-    values: Floats
-    weights: Floats  # one for a typical single measurement
-    scatter: Floats  # the weighted sum of squares about each site's value
-    repeats: Floats  # its degrees of freedom
-
-    def take(self, rows: Ints) -> "Observations":
-        return Observations(*(field[rows] for field in self))
-
-    def noisier(self, ratios: Floats) -> "Observations":
-        """Multiply each site's noise variance."""
-        return self._replace(weights=self.weights / ratios, scatter=self.scatter / ratios)
-
-    @property
-    def freedom(self) -> float:
-        return len(self.values) - 1 + float(self.repeats.sum())
-
-
-LOG_NOISES = math.log(1e-13), math.log(20)  # from below the jitter to nothing but noise
+from bsfnum.gp.kernels import Kernel
+from bsfnum.gp.likelihood import NormalLikelihood, Observations
+from bsfnum.gp.sites import Sites, chunks
 
 
 def jitter(rows: int) -> float:
@@ -48,130 +26,162 @@ def jitter(rows: int) -> float:
 
 
 class Factored:
-    """The likelihood of some observations under a covariance matrix, which is overwritten.
+    """The likelihood of some observations under a kernel's matrix, which is overwritten.
 
     Attributes:
-        loss: The negative log likelihood at the best scale, less a constant. It is infinite if
-            rounding leaves the matrix indefinite.
+        loss: The negative log likelihood, less a constant. It is infinite if rounding leaves the
+            matrix indefinite.
+        scale: The likelihood's own, or else the likeliest.
+        ratios: Each observation's noise variance, in the kernel's units.
     """
 
-    def __init__(self, covariance: Floats, noise: float, data: Observations) -> None:
+    def __init__(
+        self,
+        covariance: Floats,
+        likelihood: NormalLikelihood,
+        data: Observations,
+        mean_variance: float = math.inf,
+    ) -> None:
         size = len(covariance)
-        covariance.flat[:: size + 1] += noise / data.weights + jitter(size)
+        self.ratios = likelihood.ratios(data)
+        covariance.flat[:: size + 1] += self.ratios + jitter(size)
         matrix = covariance if covariance.flags.f_contiguous else covariance.T
-        self.lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
+        self._lower, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
         self.loss = math.inf
         if failed:
             return
-        ones = blas.dtrsv(self.lower, np.ones(size), lower=True)
-        whitened = blas.dtrsv(self.lower, data.values, lower=True)
-        self.mean_precision = float(ones @ ones)
+        ones = blas.dtrsv(self._lower, np.ones(size), lower=True)
+        whitened = blas.dtrsv(self._lower, data.values, lower=True)
+        self.mean_precision = float(ones @ ones) + 1 / mean_variance
         self.ones = ones / math.sqrt(self.mean_precision)
         self.mean = float(ones @ whitened) / self.mean_precision
-        self.residuals = whitened - self.mean * ones
-        self.scatter = float(data.scatter.sum()) / noise
-        self.squares = max(float(self.residuals @ self.residuals) + self.scatter, 1e-300)
-        self.loss = float(np.log(self.lower.diagonal()).sum()) + 0.5 * (
-            data.freedom * math.log(self.squares)
-            + math.log(self.mean_precision)
-            + float(data.repeats.sum()) * math.log(noise)
-        )
+        self._residuals = whitened - self.mean * ones
+        scatter, log_noises = likelihood.of_replicates(data)
+        self.squares = max(float(self._residuals @ self._residuals) + scatter, 1e-300)
+        freedom = data.freedom
+        self.scale = likelihood.scale or self.squares / max(freedom, 1)
+        log_determinant = 2 * float(np.log(self._lower.diagonal()).sum()) + log_noises
+        log_determinant += math.log(self.mean_precision) + freedom * math.log(self.scale)
+        self.loss = (log_determinant + self.squares / self.scale) / 2
 
     @cached_property
     def whiten(self) -> Floats:
         """The inverse of the Cholesky factor, in its place."""
-        return np.asarray(lapack.dtrtri(self.lower, lower=True, overwrite_c=True)[0])
+        return np.asarray(lapack.dtrtri(self._lower, lower=True, overwrite_c=True)[0])
 
     @cached_property
-    def dual(self) -> Floats:
+    def alpha(self) -> Floats:
         """Py."""
-        return np.asarray(self.residuals @ self.whiten)
+        return np.asarray(self._residuals @ self.whiten)
+
+    @cached_property
+    def _constant(self) -> Floats:
+        return np.asarray(self.ones @ self.whiten)
 
     @cached_property
     def precision(self) -> Floats:
         """P."""
-        constant = self.ones @ self.whiten
-        return np.asarray(self.whiten.T @ self.whiten - constant[:, None] * constant)
+        return np.asarray(self.whiten.T @ self.whiten - self._constant[:, None] * self._constant)
+
+    @cached_property
+    def precisions(self) -> Floats:
+        """The diagonal of P."""
+        squares = np.einsum("ij,ij->j", self.whiten, self.whiten)
+        return np.asarray(np.maximum(squares - self._constant**2, 1e-300))
+
+    def errors_without(self, rows: Ints) -> Floats:
+        """Give some rows' residuals when they are left out together."""
+        columns = self.whiten[:, rows]
+        block = columns.T @ columns - np.outer(self._constant[rows], self._constant[rows])
+        return np.asarray(np.linalg.solve(block, self.alpha[rows]))
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """A prior, and the ratio of the noise's variance to its own.
+    """A kernel and a likelihood.
 
     Attributes:
-        loss: The negative log evidence for them.
-        tuned: How many of its numbers were fitted to the data.
-        scale: The prior's variance, if the data cannot give it.
+        loss: The negative logarithm of their evidence times their prior weight.
+        variance_inflation: Allows for their having been fitted to the very data that they explain.
+        mean_variance: That of the constant mean, in the kernel's units.
     """
 
-    prior: Prior
-    noise: float
+    kernel: Kernel
+    likelihood: NormalLikelihood
     loss: float = 0.0
-    tuned: float = 1.0
-    scale: float | None = None
+    variance_inflation: float = 1.0
+    mean_variance: float = math.inf
+
+
+class Projection(NamedTuple):
+    """What the data say of some sites, in the kernel's units.
+
+    Attributes:
+        explained: The (data, sites) whitened covariances. Their squares are the variance removed.
+        unknown: The deviation that is added because the constant mean is not known.
+    """
+
+    sites: Sites
+    mean: Floats
+    explained: Floats
+    unknown: Floats
 
 
 class Process:
     """The posterior under one set of hyperparameters.
 
     Attributes:
-        scale: What turns the prior's variances into the output's.
-        errors: Each site's leave-one-out residual.
-        error_variances: What the process expects of their squares.
+        scale: What turns the kernel's variances into the output's.
     """
 
     def __init__(self, hyperparameters: Hyperparameters, data: Observations) -> None:
-        self.prior, self.sites, self.noise = (
-            hyperparameters.prior,
-            data.sites,
-            hyperparameters.noise,
-        )
         self.hyperparameters = hyperparameters
+        self.kernel = hyperparameters.kernel
+        self.likelihood = hyperparameters.likelihood
+        self.data = data
         while True:
-            fit = Factored(self.prior.between(data.sites, data.sites), self.noise, data)
-            if fit.loss < math.inf:
+            covariance = self.kernel.between(data.sites, data.sites)
+            self.fit = Factored(covariance, self.likelihood, data, hyperparameters.mean_variance)
+            if self.fit.loss < math.inf:
                 break
-            self.noise *= 10
-        self.fit, self._whiten = fit, fit.whiten
-        self._dual = fit.dual
-        precisions = np.einsum("ij,ij->j", self._whiten, self._whiten)
-        precisions = np.maximum(precisions - np.square(fit.ones @ self._whiten), 1e-300)
-        self.errors = self._dual / precisions
-        # Fitted numbers flatter the residuals, as fitted coefficients do in a regression.
-        flattery = (1 + hyperparameters.tuned / (data.freedom + 1)) ** 2
-        self.scale = hyperparameters.scale or fit.squares / data.freedom * flattery
-        self.error_variances = self.scale / precisions
+            self.likelihood = self.likelihood.noisier()
+        self.scale = self.fit.scale * hyperparameters.variance_inflation
+
+    @cached_property
+    def errors(self) -> Floats:
+        """Each observation's leave-one-out residual."""
+        return self.fit.alpha / self.fit.precisions
+
+    @property
+    def error_variances(self) -> Floats:
+        """What the process expects of the squares of `errors`."""
+        return self.scale / self.fit.precisions
 
     def mean(self, sites: Sites) -> Floats:
-        parts = chunks(sites.shape[0], len(self._dual))
-        values = [self.prior.between(sites[part], self.sites) @ self._dual for part in parts]
-        return np.asarray(np.concatenate(values) + self.fit.mean)
+        parts = chunks(sites.shape[0], len(self.data.values))
+        crosses = (self.kernel.between(sites[part], self.data.sites) for part in parts)
+        return np.concatenate([cross @ self.fit.alpha for cross in crosses]) + self.fit.mean
+
+    def project(self, sites: Sites) -> Projection:
+        cross = self.kernel.between(sites, self.data.sites)
+        mean = cross @ self.fit.alpha + self.fit.mean
+        explained = blas.dtrmm(1.0, self.fit.whiten, cross.T, lower=True, overwrite_b=True)
+        unknown = self.fit.mean_precision**-0.5 - self.fit.ones @ explained
+        return Projection(sites, mean, explained, unknown)
+
+    def variance(self, at: Projection) -> Floats:
+        """Give the noiseless response's variances, in the kernel's units."""
+        left = self.kernel.diagonal(at.sites) - np.einsum("ij,ij->j", at.explained, at.explained)
+        return np.asarray(np.maximum(left, 0) + at.unknown**2 + jitter(len(self.data.values)))
+
+    def covariance(self, a: Projection, b: Projection) -> Floats:
+        """Give the noiseless response's (a, b) covariances, in the kernel's units."""
+        covariance = self.kernel.between(a.sites, b.sites)
+        covariance -= a.explained.T @ b.explained
+        covariance += a.unknown[:, None] * b.unknown
+        return covariance
 
     def moments(self, sites: Sites) -> tuple[Floats, Floats]:
-        """Give the mean and variance of the noiseless response at a block of sites."""
-        mean, explained, unknown = self.explain(sites)
-        return mean, self.scale * self.variance_left(sites, explained, unknown)
-
-    def variance_left(self, sites: Sites, explained: Floats, unknown: Floats) -> Floats:
-        """Give the variance in the prior's units, from what `explain` gave."""
-        left = self.prior.variance(sites) - np.einsum("ij,ij->j", explained, explained)
-        return np.asarray(np.maximum(left, 0) + unknown**2 + jitter(len(self._dual)))
-
-    def draw(self, sites: Sites, count: int, random: np.random.Generator) -> Floats:
-        """Draw (sites, count) joint values of the noiseless response."""
-        mean, explained, unknown = self.explain(sites)
-        covariance = self.prior.between(sites, sites)
-        covariance -= explained.T @ explained
-        root, order, rank, _ = lapack.dpstrf(
-            covariance.T, tol=jitter(len(self._dual)), lower=True, overwrite_a=True
-        )
-        draws = np.outer(unknown, random.standard_normal(count))
-        draws[order - 1] += np.tril(root[:, :rank]) @ random.standard_normal((rank, count))
-        return np.asarray(mean[:, None] + math.sqrt(self.scale) * draws)
-
-    def explain(self, sites: Sites) -> tuple[Floats, Floats, Floats]:
-        """Give the mean, whitened covariances with the data, and the constant's share of the sd."""
-        cross = self.prior.between(sites, self.sites)
-        mean = cross @ self._dual + self.fit.mean
-        explained = blas.dtrmm(1.0, self._whiten, cross.T, lower=True, overwrite_b=True)
-        return mean, explained, self.fit.mean_precision**-0.5 - self.fit.ones @ explained
+        """Give the mean and the variance of the noiseless response."""
+        at = self.project(sites)
+        return at.mean, self.scale * self.variance(at)

@@ -13,12 +13,11 @@ from typing import Protocol
 import numpy as np
 
 from bsfnum._support.arrays import Floats
-from bsfnum.gp.pending import Pending
+from bsfnum.gp.conditioning import Pending
+from bsfnum.gp.greedy import earliest_best
 
-_TIE = 1e-9  # scores this close, relatively, are equal but for rounding
 
-
-class Candidates(Protocol):
+class Measurable(Protocol):
     """A pool of linear measurements of one output."""
 
     noise: float
@@ -49,7 +48,7 @@ class Variables(Protocol):
 
 @dataclass
 class Streamed:
-    """`Candidates` that keep nothing of the pool's length from one pick to the next."""
+    """`Measurable` candidates that keep nothing of the pool's length from one pick to the next."""
 
     variables: Variables
     noise: float
@@ -65,29 +64,38 @@ class Streamed:
         return shift, shift * (2 * cross + shift * (step @ pulled))
 
 
-def reduce_variance(outputs: Sequence[Candidates], n: int) -> list[int]:
-    """Pick n candidates in turn, each lowering the sum of the outputs' mean variances the most."""
-    picks: list[int] = []
-    terms: list[tuple[Floats, Floats]] = []
-    fresh = [math.inf] * len(outputs)
-    for _ in range(n):
+class VarianceReduction:
+    """Ranks candidates by how much each lowers the sum of some outputs' mean variances."""
+
+    def __init__(self, outputs: Sequence[Measurable]) -> None:
+        self._outputs = outputs
+        self._taken: list[int] = []
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self._terms = [each.terms() for each in self._outputs]
+        for _, gains in self._terms:
+            gains[self._taken] = -math.inf
+        self._fresh = [gains.max() for _, gains in self._terms]
+
+    def scores(self) -> Floats:
+        """Give every candidate's score, which is minus infinity once it is taken."""
         # The updates subtract, so start again once they have lost six digits.
-        if not terms or any(t[1].max() < 1e-6 * top for t, top in zip(terms, fresh, strict=True)):
-            terms = [each.terms() for each in outputs]
-            for _, gains in terms:
-                gains[picks] = -math.inf
-            fresh = [gains.max() for _, gains in terms]
-        both = list(zip(outputs, terms, strict=True))
+        pairs = zip(self._terms, self._fresh, strict=True)
+        if any(gains.max() < 1e-6 * fresh for (_, gains), fresh in pairs):
+            self._refresh()
+        both = zip(self._outputs, self._terms, strict=True)
         scores = [gains / (each.noise + variances.clip(min=0)) for each, (variances, gains) in both]
-        picks.append(best := earliest_best(np.sum(scores, axis=0)))
-        for each, (variances, gains) in both:
-            shift, fall = each.observe(best)
-            variances -= shift**2
-            gains -= fall
-            gains[best] = -math.inf
-    return picks
+        return np.asarray(np.sum(scores, axis=0))
 
+    def leaders(self, most: int) -> list[int]:
+        return [earliest_best(self.scores())]
 
-def earliest_best(scores: Floats) -> int:
-    best = scores.max()
-    return int(np.argmax(scores >= best - _TIE * abs(best)))
+    def take(self, rows: list[int]) -> None:
+        for row in rows:
+            for each, (variances, gains) in zip(self._outputs, self._terms, strict=True):
+                shift, fall = each.observe(row)
+                variances -= shift**2
+                gains -= fall
+                gains[row] = -math.inf
+        self._taken += rows

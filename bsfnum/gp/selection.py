@@ -1,112 +1,177 @@
-"""Weigh the warps and shapes of noise that might account for one output."""
+"""Choose the transform, and the shape of the noise, under which one output is best explained."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.arrays import Bools, Floats, Ints
+from bsfnum.gp.sites import Sites
+from bsfnum.gp.censoring import conditioned
+from bsfnum.gp.defaults import NEVER, Defaults
 from bsfnum.gp.layout import Layout
-from bsfnum.gp.likelihood import EVEN, NoiseShape, fit_noise
-from bsfnum.gp.process import Hyperparameters, Observations, Process
+from bsfnum.gp.likelihood import Observations
+from bsfnum.gp.process import Process
 from bsfnum.gp.replicates import FAINT, Readings
-from bsfnum.gp.transforms import Warp, compressions
-from bsfnum.gp.tuning import Tuner, weighed
+from bsfnum.gp.transforms import Linear, Logarithmic, logarithms
+from bsfnum.gp.tuning import TUNING_POINTS, Tuner, weighed
+from bsfnum.gp.uneven_noise import EVEN, NoiseShape, fit_noise_shape
 
-TUNING_POINTS = 400  # bounds the cubic work of everything but the final conditioning
-# Any misfit gathers some log evidence from every row for a warp or for uneven noise, though on
-# measured data they then predict worse. A real case gathers more than this a row.
-_DECISIVE = 0.2
-_WARP_MARGIN = 3.0  # of log evidence, so that a handful of rows cannot choose a warp by chance
-# Decisively uneven noise may raise the leave-one-out error by this factor, as the noisiest rows
-# dominate it. A peak that passes for a patch of noise raises it by more.
-_MOST_WORSENING = 1.5
-_PRECISE = 1e-3  # a noise ratio
+Scale = Literal["auto", "linear", "log"]
+_PRECISE = 1e-3  # a noise ratio, below which the best kernel may be far ahead of the first
 
 
 @dataclass(frozen=True, eq=False)
-class Account:
-    """Some readings under one warp and shape of noise.
+class Explanation:
+    """Some readings under one transform and one shape of noise.
 
-    One fitted prior is enough to choose between accounts, so the others wait until they are needed.
+    One tuned kernel is enough to choose between explanations, so the others wait until needed.
 
     Attributes:
-        data: Every site, with even noise.
-        rows: The sites that tuning sees.
-        price: What the warp adds to a loss, to compare it with one in the output's own units.
-        plain: The account with no warp, if this has one.
+        rows: The merged observations that tuning sees.
+        linear: The explanation with no logarithm, if this one was chosen over it.
     """
 
     layout: Layout
-    warp: Warp
-    data: Observations
+    defaults: Defaults
+    readings: Readings
+    transform: Linear
     rows: Ints
     shape: NoiseShape = EVEN
-    price: float = 0.0
-    plain: "Account | None" = None
+    linear: "Explanation | None" = None
 
     @cached_property
-    def few(self) -> Observations:
-        few = self.data.take(self.rows)
-        return few.noisier(self.shape(few.sites))
+    def data(self) -> Observations:
+        """Every merged observation."""
+        data = self.readings.merged(self.transform)
+        return data if self.shape is EVEN else data.noisier(self.shape(data.sites))
 
     @cached_property
     def tuner(self) -> Tuner:
-        return Tuner(self.layout, self.few)
+        return Tuner(self.layout, self.data.take(self.rows), self.defaults)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether tuning can afford every observation."""
+        return len(self.data.values) <= TUNING_POINTS
 
     @cached_property
-    def found(self) -> list[Hyperparameters]:
-        return self.tuner.all()
+    def subset_models(self) -> tuple[list[Process], Floats]:
+        """The processes that carry the weight, given only the tuning rows, and their shares."""
+        most = 4 if self.is_whole else 2
+        kept, shares = weighed(self.tuner.candidates, most, self.defaults)
+        return [conditioned(each, self.tuner.data) for each in kept], shares
 
     @cached_property
-    def average(self) -> tuple[list[Process], Floats]:
-        """The processes that carry the weight, and their shares. Large ones are kept to two."""
-        return weighed(self.found, self.few, 4 if len(self.data.values) <= TUNING_POINTS else 2)
+    def _change_of_units(self) -> float:
+        """What turns a loss into one in the output's own units.
 
-    def confirmed(self) -> "Account":
-        """Drop the warp if the best prior does better without it, as an exact polynomial would.
-
-        Only on precise data is the best prior so far ahead of the first as to be worth the time.
+        A zero says only that the output is at its floor, so its density has no say.
         """
-        if self.plain is None or self.plain.tuner.first.noise > _PRECISE:
+        readings = self.readings
+        owners = readings.merging[1]
+        exact = (readings.counts > 0) & (readings.censoring == 0) & np.isin(owners, self.rows)
+        zeros = np.bincount(owners, readings.values != 0)[self.rows] == 0
+        data = self.tuner.data
+        freedom = data.freedom - np.count_nonzero(zeros | (data.censoring != 0))
+        values = readings.values[exact & (readings.values != 0)]
+        change = self.tuner.stand_in_loss
+        if len(values):
+            change -= freedom * float(self.transform.log_slopes(values).mean())
+        if zeros.any():
+            process = self.tuner.process
+            variances = process.error_variances[zeros]
+            change -= float((np.log(variances) + process.errors[zeros] ** 2 / variances).sum()) / 2
+        return change
+
+    def follows(self, sites: Sites, values: Floats, expected: Floats) -> Bools:
+        """Mark the results that the fit comes at least half way to, from what was expected."""
+        processes, shares = self.subset_models
+        fitted = self.transform.unbounded_inverse(shares @ [each.mean(sites) for each in processes])
+        return is_nearer(fitted, values, expected)
+
+    def finished(self) -> "Explanation":
+        """Tune every kernel, and settle the transform and the noise under the best."""
+        settled = self.reconsidered()
+        # A logarithm often leaves the noise plainly uneven, so then look before tuning in full.
+        return settled.with_uneven_noise(thorough=settled.linear is None)
+
+    def beats(self, linear: "Explanation", loss: float, linear_loss: float) -> float:
+        """Give the log odds of this logarithm against no logarithm, from their kernels' losses."""
+        evidence = linear_loss + linear._change_of_units - loss - self._change_of_units
+        misfit = self.defaults.misfit_per_row * self.tuner.data.freedom
+        return evidence - misfit + self.defaults.weights.logarithm
+
+    def reconsidered(self) -> "Explanation":
+        """Drop the logarithm if the best kernel does better without, as a polynomial may."""
+        linear = self.linear
+        if linear is None or linear.tuner.first.likelihood.noise > _PRECISE:
             return self
-        return min(self.plain, self, key=lambda each: each.found[0].loss + each.price)
+        odds = self.beats(linear, self.tuner.candidates[0].loss, linear.tuner.candidates[0].loss)
+        return self if odds > 0 else linear
 
-    def with_uneven_noise(self, thorough: bool) -> "Account":
-        """Let the noise vary if the first prior, or with `thorough` the best, shows it to."""
+    def with_uneven_noise(self, thorough: bool) -> "Explanation":
+        """Let the noise vary if the first kernel, or with `thorough` the best, shows it to."""
 
-        def best(account: Account) -> Process:
-            return account.average[0][0] if thorough else Process(account.tuner.first, account.few)
+        def best(explanation: Explanation) -> Process:
+            return explanation.subset_models[0][0] if thorough else explanation.tuner.process
 
-        if not self.data.values.any():
+        if self.tuner.is_constant:
             return self
-        shape = fit_noise(self.layout, even := best(self), self.few)
+        shape = fit_noise_shape(self.layout, best(self), self.defaults)
         if shape is EVEN:
             return self
         uneven = replace(self, shape=shape)
-        before, after = (self.few.weights @ each.errors**2 for each in (even, best(uneven)))
-        allowed = _MOST_WORSENING if shape.gain > _DECISIVE * self.few.freedom else 1
+        # A peak can pass for a patch of noise, and then the left-out errors grow.
+        data = self.tuner.data
+        weights = np.where(data.censoring, 0, data.weights)
+        before = weights @ best(self).errors ** 2
+        after = weights @ best(uneven).errors ** 2
+        decisive = shape.gain > self.defaults.decisive_noise_gain * data.freedom
+        allowed = self.defaults.most_worsening if decisive else 1
         return uneven if after < allowed**2 * before else self
 
 
-def account_for(layout: Layout, readings: Readings) -> Account:
-    """Give the account with even noise, under the warp that the evidence favours."""
-    warp = Warp.of(readings.values, readings.weights)
-    data = readings.merged(warp)
-    # A faint row that happens to fit well would make the other rows look free of noise.
-    rows = np.flatnonzero(data.weights >= FAINT)
-    rows = rows if len(rows) > 1 else np.arange(len(data.values))
-    if len(rows) > TUNING_POINTS:
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:TUNING_POINTS])
-    plain = Account(layout, warp, data, rows)
-    if layout.edges is not None:  # a warped response would not be linear in the net's columns
-        return plain
+def explain(layout: Layout, readings: Readings, scale: Scale, defaults: Defaults) -> Explanation:
+    """Give the explanation with even noise, under the transform that the evidence favours."""
+    rows = _tuning_rows(readings)
+    if scale == "log":
+        transform = Logarithmic.pure(readings.values, readings.weights)
+        return Explanation(layout, defaults, readings, transform, rows)
+    linear = Explanation(
+        layout, defaults, readings, Linear.of(readings.values, readings.weights), rows
+    )
+    # On a graph, a transformed response would not be linear in the columns.
+    if scale == "linear" or layout.edges is not None or defaults.weights.logarithm == NEVER:
+        return linear
     firm = readings.counts > 0
-    values = readings.values[firm & np.isin(readings.groups, rows)]
+    best = linear
+    best_odds = 0.0
+    for transform in logarithms(readings.values[firm], readings.weights[firm]):
+        rival = replace(linear, transform=transform, linear=linear)
+        odds = rival.beats(linear, rival.tuner.first.loss, linear.tuner.first.loss)
+        if odds > best_odds:
+            best = rival
+            best_odds = odds
+    return best
 
-    accounts = [plain]
-    for each in compressions(readings.values[firm], readings.weights[firm]):
-        slope = float((each.log_slopes(values) - warp.log_slopes(values)).mean())
-        price = _WARP_MARGIN - plain.few.freedom * (slope - _DECISIVE)
-        accounts.append(Account(layout, each, readings.merged(each), rows, EVEN, price, plain))
-    return min(accounts, key=lambda each: each.tuner.first.loss + each.price)
+
+def is_nearer(fitted: Floats, values: Floats, expected: Floats) -> Bools:
+    return np.abs(fitted / 2 - values / 2) < np.abs(fitted / 2 - expected / 2)
+
+
+def _tuning_rows(readings: Readings) -> Ints:
+    weights = np.bincount(readings.merging[1], readings.weights)
+    # A faint row that happens to fit well would make the other rows look free of noise.
+    rows = np.flatnonzero(weights >= FAINT)
+    if len(rows) < 2:
+        rows = np.arange(len(weights))
+    return subset(rows)
+
+
+def subset(rows: Ints) -> Ints:
+    """Give as many of some rows as tuning can afford."""
+    if len(rows) <= TUNING_POINTS:
+        return rows
+    return np.sort(np.random.default_rng(0).permutation(rows)[:TUNING_POINTS])

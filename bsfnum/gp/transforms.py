@@ -1,21 +1,19 @@
 """Monotone maps from an output's own units to those in which a process explains it."""
 
+import abc
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from bsfnum._support.arrays import Floats
 
 _FAR = 1e6  # deviations from the centre, beyond which squares might overflow and nothing is learnt
 _MOST_EXPONENT = 680.0  # short of overflow
-# A fit whose errors are this share of the spread may grow exponentially for one spread above the
-# data, and a better one much further.
-_ROOM = 0.1
 _RESIDUE = 1e-12  # of the largest value: a smaller one is most likely a zero, but for rounding
-_OTHER_SIDE = 0.1  # of an amount's range: a warp would put a crease in a response that crosses zero
-# The share of values that must be skewed. A few large ones are a peak, which a warp would flatten.
-_BULK = 0.85
+_OTHER_SIDE = 0.1  # of an amount's range: a logarithm would crease a response that crosses zero
+_BULK = 0.85  # the share of values that must be skewed. A few large ones are only a peak
 
 
 def rounded(values: Floats) -> Floats:
@@ -28,97 +26,161 @@ def centre_and_spread(values: Floats, weights: Floats) -> tuple[float, float]:
     if (values == values[0]).all():
         return float(values[0]), 0.0
     unit = 2.0 ** (math.frexp(np.abs(values).max())[1] - 1)
-    anchor, shares = values[weights.argmax()] / unit, weights / weights.sum()
+    anchor = values[weights.argmax()] / unit
+    shares = weights / weights.sum()
     offsets = values / unit - anchor
     centre = shares @ offsets
     return float(anchor + centre) * unit, math.sqrt(shares @ np.square(offsets - centre)) * unit
 
 
+@dataclass(frozen=True, kw_only=True)
+class Transform(abc.ABC):
+    """Maps values to *latent* ones of size about one. `inverse` stops at `low` and `high`."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    @abc.abstractmethod
+    def forward(self, values: Floats) -> Floats: ...
+
+    @abc.abstractmethod
+    def unbounded_inverse(self, latent: Floats) -> Floats: ...
+
+    def inverse(self, latent: Floats) -> Floats:
+        return self.unbounded_inverse(latent).clip(self.low, self.high)
+
+    def prediction(self, medians: Floats, variances: Floats) -> Floats:
+        """Give the one number that stands for a latent distribution."""
+        return self.inverse(medians)
+
+    def latent_ends(self, low: float, high: float) -> tuple[float, float]:
+        """Give the latent interval whose values lie from `low` to `high`."""
+        if high < self.low:
+            return -math.inf, -math.inf
+        if low > self.high:
+            return math.inf, math.inf
+        first, last = self.forward(np.array([low, high], np.float64)).tolist()
+        return -math.inf if low <= self.low else first, math.inf if high >= self.high else last
+
+
 @dataclass(frozen=True)
-class Warp:
-    """(asinh(y / knee) - centre) / spread, or with no knee (y - centre) / spread.
-
-    It is linear below the knee and logarithmic above it, for either sign.
-
-    Attributes:
-        sign: That of every value seen, which predictions then keep, or else zero.
-        ceiling: The asinh beyond which `inverse` goes straight on, as an exponential of a doubtful
-            number would be absurd.
-    """
+class Linear(Transform):
+    """(y - centre) / spread."""
 
     centre: float
     spread: float
-    knee: float | None = None
-    sign: int = 0
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> "Linear":
+        """Standardise these values. If they are all the same, their size stands for a spread."""
+        centre, spread = centre_and_spread(values, weights)
+        return cls(centre, spread or abs(centre) or 1.0)
+
+    def forward(self, values: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return (values / 2 - self.centre / 2) / self.spread * 2
+
+    def unbounded_inverse(self, latent: Floats) -> Floats:
+        return self.centre + self.spread * latent
+
+    def to_fit(self, values: Floats) -> Floats:
+        """Give latent values to fit. Whatever is within rounding of the centre is the centre."""
+        return rounded(self.forward(values).clip(-_FAR, _FAR) + 64 - 64)
+
+    def log_slopes(self, values: Floats) -> Floats:
+        return np.full(len(values), -math.log(self.spread))
+
+
+@dataclass(frozen=True)
+class Logarithmic(Linear):
+    """asinh(y / asinh_scale), standardised: linear below that scale, and logarithmic above it.
+
+    Attributes:
+        ceiling: The asinh beyond which the map goes straight on, as the exponential of a doubtful
+            number would be absurd.
+    """
+
+    asinh_scale: float
     ceiling: float = math.inf
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats, knee: float | None = None) -> "Warp":
-        """Standardise these values. If they are all the same, their size stands for a spread."""
-        if knee is None:
-            centre, spread = centre_and_spread(values, weights)
-            return cls(centre, spread or abs(centre) or 1.0)
-        sign = int(values.min() >= 0) - int(values.max() <= 0)
-        centre, spread = centre_and_spread(np.arcsinh(values / knee), weights)
-        return cls(centre, spread or 1.0, knee, sign)
+    def around(cls, values: Floats, weights: Floats, asinh_scale: float) -> "Logarithmic":
+        centre, spread = centre_and_spread(np.arcsinh(values / asinh_scale), weights)
+        return cls(centre, spread or 1.0, asinh_scale)
 
-    def exactly(self, values: Floats) -> Floats:
+    @classmethod
+    def pure(cls, values: Floats, weights: Floats) -> "Logarithmic":
+        """Give the one that is a logarithm at all these values but zero."""
+        sizes = np.abs(values[values != 0])
+        return cls.around(values, weights, float(sizes.min()) / 1e3 if len(sizes) else 1.0)
+
+    @property
+    def _straight_from(self) -> float:
+        return min(self.ceiling, _MOST_EXPONENT - max(math.log(self.asinh_scale), 0))
+
+    def forward(self, values: Floats) -> Floats:
+        most = self._straight_from
         with np.errstate(over="ignore"):
-            bent = values if self.knee is None else np.arcsinh(values / self.knee)
-            return (bent / 2 - self.centre / 2) / self.spread * 2
+            sizes = np.abs(values / self.asinh_scale)
+        beyond = (sizes - math.sinh(most)).clip(min=0) / math.cosh(most)
+        return super().forward(np.copysign(np.arcsinh(sizes).clip(max=most) + beyond, values))
 
-    def __call__(self, values: Floats) -> Floats:
-        # Whatever is within rounding of the centre is the centre, in any units.
-        return rounded(self.exactly(values).clip(-_FAR, _FAR) + 64 - 64)
+    def unbounded_inverse(self, latent: Floats) -> Floats:
+        bent = super().unbounded_inverse(latent)
+        most = self._straight_from
+        sizes = np.abs(bent)
+        curved = np.sinh(sizes.clip(max=most)) + math.cosh(most) * (sizes - most).clip(min=0)
+        return np.asarray(np.copysign(self.asinh_scale * curved, bent))
 
     def log_slopes(self, values: Floats) -> Floats:
-        if self.knee is None:
-            return np.full(len(values), -math.log(self.spread))
-        return np.asarray(-np.log(np.hypot(values, self.knee)) - math.log(self.spread))
+        return np.asarray(-np.log(np.hypot(values, self.asinh_scale)) - math.log(self.spread))
 
-    def inverse(self, warped: Floats) -> Floats:
-        bent = self.centre + self.spread * warped
-        if self.knee is None:
-            return bent
-        sizes = np.abs(bent) * (bent * self.sign >= 0)
-        most = min(self.ceiling, _MOST_EXPONENT - max(math.log(self.knee), 0))
-        curved = np.sinh(sizes.clip(max=most)) + math.cosh(most) * (sizes - most).clip(min=0)
-        return np.asarray(np.where(sizes > 0, np.copysign(self.knee * curved, bent), 0.0))
-
-    def trusted(self, warped: Floats, errors: Floats) -> "Warp":
-        """Set the ceiling above these values, the further the better they were predicted."""
-        top = np.abs(self.centre + self.spread * warped).max()
-        room = self.spread * _ROOM**2 / max(float(np.square(errors).mean()), 1e-4)
-        return self if self.knee is None else replace(self, ceiling=float(top + room))
-
-    def deviation(self, means: Floats, variances: Floats) -> Floats:
-        """Give half the distance between the values one deviation either side of each mean."""
-        reach = np.sqrt(variances)
-        if self.knee is None:
-            return self.spread * reach
-        # A mean on the wrong side of zero is a prediction of zero, but not a certain one.
-        zero = -self.centre / self.spread
-        means = np.where((means - zero) * self.sign < 0, zero, means)
-        return self.inverse(means + reach) / 2 - self.inverse(means - reach) / 2
+    def with_ceiling(self, latent: Floats, room: float) -> "Logarithmic":
+        """Put the ceiling that many latent units above the largest of some values."""
+        top = np.abs(self.centre + self.spread * latent).max()
+        return replace(self, ceiling=float(top + self.spread * room))
 
 
-def compressions(values: Floats, weights: Floats) -> list[Warp]:
-    """Give the warps worth a trial: a knee at or below the smallest values, and one at the median.
+@dataclass(frozen=True, kw_only=True)
+class Probit(Transform):
+    """The value is a chance: that the latent value, plus standard normal noise, is positive."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    def forward(self, values: Floats) -> Floats:
+        return np.asarray(ndtri(values.clip(0, 1)))
+
+    def unbounded_inverse(self, latent: Floats) -> Floats:
+        return np.asarray(ndtr(latent))
+
+    def prediction(self, medians: Floats, variances: Floats) -> Floats:
+        """Give the mean chance, which is the chance that the next run passes."""
+        return self.inverse(medians / np.sqrt(1 + variances))
+
+
+def logarithms(values: Floats, weights: Floats) -> list[Logarithmic]:
+    """Give those worth a trial, with a scale at or below the smallest values, or at the median.
 
     They suit amounts, which lie on one side of zero but for noise, and are skewed away from it.
+    Zeros have no say in that: a pile of them is a floor, and no sign of a logarithm.
     """
-    sizes = np.sort(np.abs(values[values != 0]))
+    nonzero = values != 0
+    sizes = np.sort(np.abs(values[nonzero]))
     ordered = np.sort(values)
-    low, high = ordered[len(values) // 20], ordered[-1 - len(values) // 20]
+    low = ordered[len(values) // 20]
+    high = ordered[-1 - len(values) // 20]
     if len(sizes) < 4 or min(-low, high) > _OTHER_SIDE * max(-low, high):
         return []
     one_sign = ordered[0] > 0 or ordered[-1] < 0
-    lowest = sizes[0] / 1e3 if one_sign else sizes[len(sizes) // 10]  # the first is a logarithm
-    knees = [float(max(each, sizes[-1] * _RESIDUE)) for each in (lowest, sizes[len(sizes) // 2])]
-    bulk = np.abs(values) <= sizes[int(_BULK * (len(sizes) - 1))]
-
-    def normality(knee: float | None) -> float:
-        return float(Warp.of(values[bulk], weights[bulk], knee).log_slopes(values[bulk]).sum())
-
-    plain = normality(None) + 1
-    return [Warp.of(values, weights, knee) for knee in knees if knee and normality(knee) > plain]
+    lowest = sizes[0] / 1e3 if one_sign else sizes[len(sizes) // 10]
+    scales = [float(max(each, sizes[-1] * _RESIDUE)) for each in (lowest, sizes[len(sizes) // 2])]
+    bulk = nonzero & (np.abs(values) <= sizes[int(_BULK * (len(sizes) - 1))])
+    some = values[bulk]
+    plain = Linear.of(some, weights[bulk]).log_slopes(some).sum()
+    return [
+        Logarithmic.around(values, weights, scale)
+        for scale in scales
+        if scale
+        and Logarithmic.around(some, weights[bulk], scale).log_slopes(some).sum() > plain + 1
+    ]

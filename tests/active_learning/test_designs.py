@@ -12,7 +12,6 @@ from bsfnum import BezierModel, BezierSpace, Ensemble, Points, Samples, fit
 from bsfnum.active_learning import query_by_committee, query_by_variance_reduction, query_d_optimal
 from bsfnum.bezier.basis import gram
 from bsfnum.bezier.smooth import layout_of
-from bsfnum.gp import usual_prior
 from bsfnum.sampling import grid, sample
 from tests.inputs import triangulation
 
@@ -142,7 +141,7 @@ def test_on_a_mesh_each_pick_lowers_the_mean_variance_the_most(own_region):
     pool, seen = sample(space, 60, seed=0), sample(space, 15, seed=1)
     rows, known = (space.basis(each).to_dense().numpy() for each in (pool, seen))
     controls = scipy.sparse.eye_array(space.n_controls, format="csr")
-    prior = usual_prior(layout_of(space), controls).between(controls, controls)
+    prior = layout_of(space).usual_kernel(controls).between(controls, controls)
     moments = rows[:20].T @ rows[:20] if own_region else gram(space)
 
     def explained(design):

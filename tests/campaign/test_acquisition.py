@@ -12,8 +12,10 @@ from bsfnum import Campaign, Design, Limit, Maximize, Mixture, Range
 from bsfnum.campaign.acquisition import asking
 from bsfnum.campaign.acquisition.boxes import Boxes
 from bsfnum.campaign.acquisition.improvement import Improvement
-from bsfnum.campaign.acquisition.search import Search
-from bsfnum.campaign.model.objectives import Normal
+from bsfnum.campaign.acquisition.base import Acquisition, Candidates, Scores
+from bsfnum.campaign.acquisition.batch import pick_batch
+from bsfnum.campaign.acquisition.pool import Pool
+from bsfnum.campaign.goals import Utility
 from bsfnum.gp import normal
 from tests.campaign.problems import COATING, gloss
 
@@ -52,7 +54,7 @@ def test_the_expected_gain_in_hypervolume_is_that_of_sampling(seed, axes):
     draws = mean + 0.3 * random.standard_normal((40_000, axes))
     gains = volume([draws, *(np.broadcast_to(p, draws.shape) for p in front)]) - volume(front)
     improvement = Improvement(None, Boxes.above(np.zeros(axes), front), None)
-    ours = np.exp(improvement.log_gains([Normal(m[None], np.array([0.3])) for m in mean]))
+    ours = np.exp(improvement.log_gains([Utility(m[None], np.array([0.3])) for m in mean]))
     assert abs(ours[0] - gains.mean()) < 4.5 * gains.std() / 200
 
 
@@ -61,31 +63,31 @@ def test_a_catalogue_s_batch_is_that_of_scoring_every_row_for_every_pick():
     campaign = Campaign(Design.from_table(table, COATING.names[:4]), goals={"gloss": Maximize()})
     campaign.tell(table[:20].assign(gloss=gloss(table[:20])))
     scores, expected = (
-        asking.acquisition(campaign._record, campaign._surrogate, campaign.design),
+        asking.goal_acquisition(campaign._record, campaign._surrogate, campaign.design),
         [],
     )
     for _ in range(6):
-        values = scores.scores(campaign.design.catalogue)
+        values = scores.scores(Candidates(campaign.design.catalogue)).value
         values[[*range(20), *expected]] = -np.inf
         expected.append(int(values.argmax()))
-        scores = scores.adding(campaign.design.catalogue[expected[-1:]])
+        scores = scores.adding(Candidates(campaign.design.catalogue[expected[-1:]]))
     assert campaign.ask(6).indices.tolist() == expected
 
 
-class Known:
+class Known(Acquisition):
     def __init__(self, function):
-        self.scores = lambda settings: function(settings.T)
+        self.function = function
+
+    def scores(self, candidates):
+        return Scores(np.zeros(len(candidates.settings)), self.function(candidates.settings.T))
 
     def adding(self, _):
         return self
 
-    def rough(self):
-        return self
-
 
 def found(design, function):
-    nowhere = np.empty((0, len(design.names)))
-    return Search(design, nowhere, nowhere, 1, np.random.default_rng(0)).picks(Known(function))
+    nowhere, random = np.empty((0, len(design.names))), np.random.default_rng(0)
+    return pick_batch(Known(function), Pool.around(design, nowhere, nowhere, 1, random), 1, random)
 
 
 def test_the_one_good_row_of_a_large_catalogue_is_found():

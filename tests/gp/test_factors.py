@@ -44,7 +44,7 @@ def test_three_factors_are_found_among_fifty():
     assert rmse(fit, test, truth) < 0.15 * truth.std()
     others = draw(layout, 300, random)
     others[:, [3, 20, 45]] = test[:, [3, 20, 45]]
-    assert np.std(fit.predict(others) - fit.predict(test)) < 0.1 * truth.std()
+    assert np.std(fit.posterior.predict(others) - fit.posterior.predict(test)) < 0.1 * truth.std()
 
 
 def test_codes_are_only_names():
@@ -52,7 +52,9 @@ def test_codes_are_only_names():
     sites = draw(MIXED, 60, random)
     values, renamed = wave(sites[:40]) + EFFECTS[sites[:40, 4].astype(int)], sites.copy()
     renamed[:, 4] = np.array([7000, 2, 31, 0])[sites[:, 4].astype(int)]
-    first, second = (fit_output(MIXED, x[:40], values).predict(x[40:]) for x in (sites, renamed))
+    first, second = (
+        fit_output(MIXED, x[:40], values).posterior.predict(x[40:]) for x in (sites, renamed)
+    )
     np.testing.assert_allclose(first, second, atol=1e-4)
 
 
@@ -87,4 +89,4 @@ def test_a_factor_may_be_constant(fixed):
     test = np.c_[region[:, 0], np.full(200, 0.5)]
     assert rmse(fit, test, wave(test)) < 0.02
     if fixed == "data":
-        assert fit.std(region).mean() > 10 * fit.std(test).mean()
+        assert fit.posterior.std(region).mean() > 10 * fit.posterior.std(test).mean()

@@ -3,19 +3,18 @@
 import numpy as np
 import pytest
 
-from bsfnum.gp import fit_output, plan_batch, usual_prior
-from bsfnum.gp.kernels import MEAN_VARIANCE, USUAL_NOISE
-from bsfnum.gp.planning import _guide
-from tests.gp.problems import MIXED, TRIANGLE, draw, wave
+from bsfnum.gp import DEFAULTS, fit_output
+from bsfnum.gp.planning import MEAN_VARIANCE, guide_for
+from tests.gp.problems import MIXED, TRIANGLE, draw, plan_batch, wave
 
 
-def mean_variance(prior, noise, weights, seen, nodes, least=0):
+def mean_variance(kernel, noise, weights, seen, nodes, least=0):
     def between(a, b):
-        return prior.between(a, b) + MEAN_VARIANCE
+        return kernel.between(a, b) + MEAN_VARIANCE
 
     cross = between(seen, nodes)
     solved = np.linalg.solve(between(seen, seen) + noise * np.eye(len(seen)), cross)
-    return weights @ (prior.variance(nodes) + MEAN_VARIANCE - (cross * solved).sum(axis=0)).clip(
+    return weights @ (kernel.diagonal(nodes) + MEAN_VARIANCE - (cross * solved).sum(axis=0)).clip(
         min=least
     )
 
@@ -28,8 +27,8 @@ def test_each_pick_is_the_best_when_every_candidate_is_tried(layout, outputs, n)
     pool, nodes, seen = (draw(layout, rows, random) for rows in (40, 60, 20))
     noise = random.normal(0, 0.05, (outputs, 20))
     fits = [fit_output(layout, seen, wave(seen) ** (k + 1) + noise[k]) for k in range(outputs)]
-    guides = [_guide(fit, nodes) for fit in fits] or [
-        (usual_prior(layout, nodes), USUAL_NOISE, np.ones(60))
+    guides = [guide_for(fit, nodes) for fit in fits] or [
+        (layout.usual_kernel(nodes), DEFAULTS.planning_noise, np.ones(60))
     ]
     first = [mean_variance(*guide, seen, nodes, least=guide[1]) for guide in guides]
 

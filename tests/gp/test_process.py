@@ -1,21 +1,22 @@
 import numpy as np
 import pytest
 
-from bsfnum._kernels.radial import Profile
-from bsfnum.gp import Block, Kind, Layout, fit_output, plan_batch
-from bsfnum.gp.hyperparameters import Search, Trial
-from bsfnum.gp.kernels import MEAN_VARIANCE, USUAL_NOISE, Radial, usual_prior
-from bsfnum.gp.likelihood import _derivatives
-from bsfnum.gp.pending import Pending
-from bsfnum.gp.process import Factored, Hyperparameters, Observations, Process
-from tests.gp.problems import MIXED, TRIANGLE, draw, wave
+from bsfnum.gp import DEFAULTS, Block, Kind, Layout, fit_output
+from bsfnum.gp.conditioning import Pending
+from bsfnum.gp.hyperparameters import Trial
+from bsfnum.gp.kernels import Metric, PolynomialKernel, Profile, StationaryKernel
+from bsfnum.gp.likelihood import NormalLikelihood, Observations
+from bsfnum.gp.planning import MEAN_VARIANCE
+from bsfnum.gp.process import Hyperparameters, Process
+from tests.gp.problems import MIXED, TRIANGLE, draw, plan_batch, wave
 
 
 def observations(layout, rows=14):
     random = np.random.default_rng(0)
     repeats = random.integers(0, 2, rows).astype(float)
     values, weights = random.normal(size=rows), random.uniform(0.5, 2, rows)
-    return Observations(draw(layout, rows, random), values, weights, repeats / 9, repeats)
+    data = Observations.single(draw(layout, rows, random), values, weights)
+    return data._replace(scatter=repeats / 9, repeats=repeats)
 
 
 def differences(function, vector):
@@ -26,14 +27,14 @@ def differences(function, vector):
 
 def test_a_process_solves_the_ordinary_kriging_equations():
     data = observations(MIXED)
-    prior = Radial.of_length(MIXED.frame(data.sites), 1.0)
-    process = Process(Hyperparameters(prior, 0.1), data)
+    kernel = MIXED.usual_kernel(data.sites)
+    process = Process(Hyperparameters(kernel, NormalLikelihood(0.1)), data)
 
     def krige(rows, point):
         sites = data.sites[rows]
-        system = np.pad(prior.between(sites, sites) + np.diag(0.1 / data.weights[rows]), (0, 1))
+        system = np.pad(kernel.between(sites, sites) + np.diag(0.1 / data.weights[rows]), (0, 1))
         system[-1, :-1] = system[:-1, -1] = 1
-        right = np.append(prior.between(sites, point[None]), 1)
+        right = np.append(kernel.between(sites, point[None]), 1)
         solution = np.linalg.solve(system, right)
         return solution[:-1] @ data.values[rows], 1 - solution @ right
 
@@ -44,29 +45,41 @@ def test_a_process_solves_the_ordinary_kriging_equations():
     np.testing.assert_allclose(process.errors, left_out)
 
 
+def assert_gradient(kernel, likelihood, data):
+    start = Trial(kernel, likelihood, data, DEFAULTS.noise)
+    vector = np.random.default_rng(1).normal(0, 0.5, len(start.vector))
+    expected = differences(lambda at: start.at(at).loss, vector)
+    np.testing.assert_allclose(start.at(vector).derivatives[0], expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("profile", Profile)
 @pytest.mark.parametrize("layout", [TRIANGLE, MIXED], ids=["triangle", "mixed"])
-@pytest.mark.parametrize("shaped", [False, True])
-def test_the_tuning_gradient_matches_differences(profile, layout, shaped):
+@pytest.mark.parametrize("full", [False, True])
+def test_the_tuning_gradient_matches_differences(profile, layout, full):
     data = observations(layout, 45)
-    search = Search(layout.frame(data.sites, rooted=shaped), data, shaped)
-    vector = np.random.default_rng(1).normal(0, 0.5, search.size)
-    expected = differences(lambda at: Trial(search, profile, at).loss, vector)
-    np.testing.assert_allclose(Trial(search, profile, vector).derivatives[0], expected, atol=1e-5)
+    metric = Metric(layout.frame(data.sites, sqrt_inputs=full), DEFAULTS.lengths, full, full)
+    assert_gradient(StationaryKernel(profile, metric, np.empty(0)), NormalLikelihood(1), data)
 
 
-def test_the_noise_gradient_matches_differences():
-    data, vector = observations(TRIANGLE), np.array([-1, 0.5, -0.7])
-    prior, features = usual_prior(TRIANGLE, data.sites), np.c_[np.ones(14), data.sites[:, 1:]]
+@pytest.mark.parametrize("scale", [None, 1.0])
+def test_the_gradient_of_uneven_and_of_known_noise_matches_differences(scale):
+    data = observations(TRIANGLE)
+    data = data._replace(variances=np.linspace(0, scale or 0, 14))
+    likelihood = NormalLikelihood(1, scale, data.sites[:, 1:], np.zeros(2))
+    assert_gradient(TRIANGLE.usual_kernel(data.sites), likelihood, data)
 
-    def factored(at):
-        return Factored(
-            prior.between(data.sites, data.sites), 1, data.noisier(np.exp(features @ at))
-        )
 
-    expected = differences(lambda at: factored(at).loss + data.repeats @ features @ at / 2, vector)
-    gradient, _ = _derivatives(factored(vector), features @ vector, data, features)
-    np.testing.assert_allclose(gradient, expected, atol=1e-5)
+def test_kernels_add_and_multiply_and_so_do_their_gradients():
+    data = observations(MIXED, 20)
+    frame = MIXED.frame(data.sites)
+    a, b = MIXED.usual_kernel(data.sites), PolynomialKernel(2, frame)
+    c = StationaryKernel(Profile.GAUSSIAN, Metric(frame, DEFAULTS.lengths), np.ones(2))
+    whole = a * c + 0.3 * (b * a)
+    first, second, third = (each.between(data.sites, data.sites) for each in (a, b, c))
+    expected = first * third + 0.3 * second * first
+    np.testing.assert_allclose(whole.between(data.sites, data.sites), expected)
+    np.testing.assert_allclose(whole.diagonal(data.sites), expected.diagonal())
+    assert_gradient(whole, NormalLikelihood(1), data)
 
 
 def test_pending_measurements_add_to_the_precision_and_can_be_taken_away():
@@ -85,11 +98,15 @@ def test_pending_measurements_add_to_the_precision_and_can_be_taken_away():
 def test_each_pick_of_a_batch_lowers_the_mean_variance_the_most(known):
     random = np.random.default_rng(0)
     pool, nodes, seen = (draw(MIXED, rows, random) for rows in (25, 40, known))
-    prior = usual_prior(MIXED, nodes)
+    kernel = MIXED.usual_kernel(nodes)
 
     def explained(sites):
-        among = prior.between(sites, sites) + MEAN_VARIANCE + USUAL_NOISE * np.eye(len(sites))
-        cross = prior.between(sites, nodes) + MEAN_VARIANCE
+        among = (
+            kernel.between(sites, sites)
+            + MEAN_VARIANCE
+            + DEFAULTS.planning_noise * np.eye(len(sites))
+        )
+        cross = kernel.between(sites, nodes) + MEAN_VARIANCE
         return np.sum(cross * np.linalg.solve(among, cross))
 
     for pick in plan_batch(MIXED, [], pool, nodes, seen, 0, 8):
@@ -110,7 +127,7 @@ def test_impossible_blocks_are_refused(block):
         Layout([block])
 
 
-def test_under_a_warp_a_batch_goes_where_the_values_are_large():
+def test_under_a_logarithm_a_batch_goes_where_the_values_are_large():
     random = np.random.default_rng(0)
     seen, pool, nodes = (draw(TRIANGLE, rows, random) for rows in (30, 400, 300))
     fit = fit_output(TRIANGLE, seen, np.exp(8 * seen[:, 0] + np.sin(9 * seen[:, 1])))

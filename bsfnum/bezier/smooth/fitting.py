@@ -22,7 +22,7 @@ class SmoothFitResult(FitResult):
     """A `FitResult` with a posterior. Its metrics are `data_loss`, `data_mse` and `loo_mse`.
 
     `loo_mse` leaves out one distinct point at a time, and keeps the tuned priors. `outliers` holds,
-    for each output, the rows that look mistyped and were not believed. The status is
+    for each output, the rows that the others cannot explain and the model omits. The status is
     "degree_limit", and no success, if the model cannot follow the posterior among the samples.
     """
 
@@ -85,8 +85,10 @@ def fit_smooth(samples: Samples, space: BezierSpace | None = None) -> SmoothFitR
     if posterior._projected.failed:  # of which `posterior.model` has warned
         status = "degree_limit"
         message = posterior._projected.failure
-    outliers = tuple(torch.from_numpy(used[fit.outliers]) for fit in fits)
+    outliers = tuple(torch.from_numpy(used[fit.surprises]) for fit in fits)
     for output, rows in enumerate(outliers):
         if len(rows):
-            message += f"; row(s) {rows.tolist()} of output {output} look mistyped"
+            message += (
+                f"; row(s) {rows.tolist()} of output {output} are far from what the others suggest"
+            )
     return SmoothFitResult(model, metrics, diagnostics, status, message, posterior, outliers)

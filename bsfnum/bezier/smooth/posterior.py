@@ -24,7 +24,7 @@ from bsfnum.bezier.smooth.projection import (
 )
 from bsfnum.bezier.smooth.sites import as_sites
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.gp import ModelAverage, Sites
+from bsfnum.gp import OutputFit, Posterior, Sites
 from bsfnum.points import PointsLike
 
 
@@ -50,14 +50,14 @@ class SmoothPosterior:
 
     def __init__(
         self,
-        fits: Sequence[ModelAverage],
+        fits: Sequence[OutputFit],
         read: Callable[[Any], tuple[Sites, torch.device]],
         export: Callable[[], Projected],
     ) -> None:
         self._fits, self._read, self._export = fits, read, export
 
     @classmethod
-    def on(cls, space: BezierSpace, fits: Sequence[ModelAverage]) -> "SmoothPosterior":
+    def on(cls, space: BezierSpace, fits: Sequence[OutputFit]) -> "SmoothPosterior":
         """Take points of `space`."""
         return cls(fits, partial(_read, space), partial(project, space, fits))
 
@@ -68,14 +68,14 @@ class SmoothPosterior:
 
     def mean(self, points: PointsLike) -> Tensor:
         """Give the (rows, outputs) predictions at `points`."""
-        return self._each(points, ModelAverage.predict)
+        return self._each(points, Posterior.predict)
 
     def std(self, points: PointsLike, *, noise: bool = False) -> Tensor:
         """Give the (rows, outputs) root mean square error of `mean` at `points`.
 
         That is its error as a guess at the response or, with `noise`, at a new measurement.
         """
-        return self._each(points, partial(ModelAverage.std, noise=noise))
+        return self._each(points, partial(Posterior.std, noise=noise))
 
     def interval(
         self, points: PointsLike, level: float = 0.95, *, noise: bool = True
@@ -86,13 +86,14 @@ class SmoothPosterior:
         itself.
         """
         low, high = self._each(
-            points, partial(ModelAverage.interval, level=as_level(level), noise=noise)
+            points, partial(Posterior.interval, level=as_level(level), noise=noise)
         )
         return low, high
 
-    def _each(self, points: PointsLike, method: Callable[[ModelAverage, Sites], Any]) -> Tensor:
+    def _each(self, points: PointsLike, method: Callable[[Posterior, Sites], Any]) -> Tensor:
         sites, device = self._read(points)
-        return torch.tensor(np.stack([method(fit, sites) for fit in self._fits], -1), device=device)
+        columns = [method(fit.posterior, sites) for fit in self._fits]
+        return torch.tensor(np.stack(columns, -1), device=device)
 
     @cached_property
     def _projected(self) -> Projected:
@@ -122,7 +123,7 @@ class SmoothPosterior:
             "draw fewer, or use std and interval",
         )
         draws = [
-            standardised(f, f.draw(sites, count, random))
+            standardised(f, f.posterior.smooth.draw(sites, count, random))
             for f, sites in zip(self._fits, nodes, strict=True)
         ]
         if projectors:

@@ -23,7 +23,8 @@ from bsfnum.bezier.basis import design
 from bsfnum.bezier.region import Region, intersection
 from bsfnum.bezier.shape import Shape, count_lattice
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.gp import ModelAverage, Sites
+from bsfnum.gp import OutputFit, Sites
+from bsfnum.gp.transforms import Logarithmic
 
 MAX_LINEAR_CONTROLS, MAX_WIDTH = 4096, 64
 _BUDGETS = (60, 170, 460, 1000, 2200)  # control points
@@ -121,16 +122,16 @@ def _ladder(dimensions: tuple[int, ...]) -> tuple[list[Shape], Floats]:
     return shapes, dirichlet_nodes(shapes[0], _CHECKS, 1.0)
 
 
-def _unit(fit: ModelAverage) -> float:
-    return fit.spread or fit.warp.spread
+def _unit(fit: OutputFit) -> float:
+    return fit.spread or abs(fit.centre) or 1.0
 
 
-def standardised(fit: ModelAverage, values: Floats) -> Floats:
+def standardised(fit: OutputFit, values: Floats) -> Floats:
     """Put an output's values in the units of `Projected`, where nothing overflows."""
     return (values - fit.centre) / _unit(fit)
 
 
-def in_units(fits: Sequence[ModelAverage], standard: Floats) -> Floats:
+def in_units(fits: Sequence[OutputFit], standard: Floats) -> Floats:
     """Undo `standardised`, for a column of each output."""
     centres, units = np.array([(fit.centre, _unit(fit)) for fit in fits]).T
     with np.errstate(over="ignore"):
@@ -140,21 +141,22 @@ def in_units(fits: Sequence[ModelAverage], standard: Floats) -> Floats:
     return np.asarray(values)
 
 
-def _standard(fits: Sequence[ModelAverage], sites: Sites) -> Floats:
-    return np.column_stack([standardised(fit, fit.predict(sites)) for fit in fits])
+def _standard(fits: Sequence[OutputFit], sites: Sites) -> Floats:
+    return np.column_stack([standardised(fit, fit.posterior.smooth.predict(sites)) for fit in fits])
 
 
 class _Check:
     """The fits' means at some points, and their mean variances there."""
 
-    def __init__(self, fits: Sequence[ModelAverage], points: Floats) -> None:
+    def __init__(self, fits: Sequence[OutputFit], points: Floats) -> None:
         self.points, self.cells = points, np.zeros(len(points), np.int64)
         self.means = _standard(fits, points)
-        variances = np.column_stack([np.square(f.std(points) / _unit(f)) for f in fits])
+        deviations = [fit.posterior.smooth.std(points) / _unit(fit) for fit in fits]
+        variances = np.square(np.column_stack(deviations))
         self.variances = variances.mean(axis=0) + 1e-30
-        # A warped output is known far better where it is small, and must be followed there too.
-        warped = [fit.warp.knee is not None for fit in fits]
-        self.weights = np.where(warped, self.variances / (variances + 1e-30), 1)
+        # A logarithm is known far better where the output is small, so follow it there too.
+        logarithmic = [isinstance(fit.posterior.transform, Logarithmic) for fit in fits]
+        self.weights = np.where(logarithmic, self.variances / (variances + 1e-30), 1)
 
     def errors(self, projector: Projector, coefficients: Floats, weighted: bool = True) -> Floats:
         """Give each output's mean squared error."""
@@ -183,7 +185,7 @@ def _patch_nodes(shape: Shape, observed: Floats, patch: Region) -> Floats:
 
 def _climb(
     shapes: Sequence[Shape],
-    fits: Sequence[ModelAverage],
+    fits: Sequence[OutputFit],
     region: Floats | None,
     checks: list[_Check],
 ) -> tuple[Projector, Floats]:
@@ -219,7 +221,7 @@ class Projected(NamedTuple):
 
 
 def _failures(
-    fits: Sequence[ModelAverage],
+    fits: Sequence[OutputFit],
     projector: Projector,
     coefficients: Floats,
     near: Floats,
@@ -243,7 +245,7 @@ def _failures(
 
 def project(
     space: BezierSpace,
-    fits: Sequence[ModelAverage],
+    fits: Sequence[OutputFit],
     filling: Floats | None = None,
     region: Region | None = None,
 ) -> Projected:

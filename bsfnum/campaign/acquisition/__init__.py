@@ -1,6 +1,6 @@
-"""Choose runs for goals.
+"""Choose the next runs.
 
-An `outlook` gives each goal's output a mean and a deviation at any setting. An acquisition turns
-those into scores: `improvement` for objectives, `variety` for specifications alone, `spread` before
-there is a model, and `recommendation` for the answer. `search` is the one batch loop over them all.
+An `Acquisition` scores candidates: `improvement` for objectives, `diversity` for specifications
+alone, `initial_design` before there is a model, and `learning` when there are no goals. `batch` is
+the one loop over them all, and `asking` chooses among them, after any `replication`.
 """

@@ -8,7 +8,6 @@ from bsfnum._kernels.fronts import dominated
 from bsfnum._support.arrays import Floats, Ints
 
 _MOST_BOXES = 4000
-_LEAST_TRADE = 0.01  # of one objective's range, gained for all of another's
 
 
 def undominated(points: Floats) -> Ints:
@@ -20,15 +19,16 @@ def undominated(points: Floats) -> Ints:
     return order[kept]
 
 
-def proper_front(points: Floats) -> Ints:
+def proper_front(points: Floats, least_trade: float) -> Ints:
     """Give the undominated rows, but for those that gain next to nothing for what they give up.
 
     A model's objectives are never quite flat, so without this a front grows long, useless tails.
+    `least_trade` is the share of one objective's range that is worth all of another's.
     """
     if points.shape[1] < 2 or not len(points):
         return undominated(points)
     shares = (points - points.min(axis=0)) / np.ptp(points, axis=0).clip(min=1e-300)
-    return undominated(shares + _LEAST_TRADE * shares.sum(axis=1, keepdims=True))
+    return undominated(shares + least_trade * shares.sum(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)

@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bsfnum._support.arrays import Floats
+from bsfnum.campaign.acquisition.base import Acquisition, Candidates, Scores
 from bsfnum.campaign.model.distances import gaps
-from bsfnum.campaign.model.objectives import BARRED, Outlook
-from bsfnum.design import Mixture
-from bsfnum.design.cells import Cells
+from bsfnum.campaign.model.objectives import GoalModel
+from bsfnum.design.factor import Factor
 
 # Each outweighs the next. A gap is about one at most.
 _REPEATED_OPTION, _CENTRE, _NEW_BOUND = -1e5, 1e3, 3.0
 _CENTRAL = 100  # random candidates, of which the most central is taken
-_ON_BOUND = 0.6  # what a gap counts for on the boundary, where half of it is outside the design
 
 
 @dataclass(frozen=True)
-class Spread:
+class InitialDesign(Acquisition):
     """Earlier runs count as covering their options, bounds and surroundings.
 
     Attributes:
@@ -25,40 +24,45 @@ class Spread:
         centre: A candidate near their mean.
     """
 
-    outlook: Outlook
+    model: GoalModel
     runs: Floats
     ends: Floats
     centre: Floats
 
     @classmethod
-    def over(cls, outlook: Outlook, runs: Floats, pool: Floats) -> "Spread":
-        centre = outlook.design.most_central(pool[:_CENTRAL])
-        return cls(outlook, runs, np.array([pool.min(axis=0), pool.max(axis=0)]), centre)
+    def over(cls, model: GoalModel, runs: Floats, pool: Floats) -> "InitialDesign":
+        centre = model.design.most_central(pool[:_CENTRAL])
+        return cls(model, runs, np.array([pool.min(axis=0), pool.max(axis=0)]), centre)
 
-    def scores(self, settings: Floats) -> Floats:
-        design = self.outlook.design
-        scores, on_bound = BARRED * self.outlook.view(settings).bars, np.zeros(len(settings), bool)
-        for (factor, own), (_, runs), (_, ends) in zip(
-            *map(design.split, (settings, self.runs, self.ends)), strict=True
-        ):
+    def scores(self, candidates: Candidates) -> Scores:
+        design = self.model.design
+        settings = candidates.settings
+        values = np.zeros(len(settings))
+        on_bound = np.zeros(len(settings), bool)
+        columns = map(design.split, (settings, self.runs, self.ends))
+        for (factor, own), (_, runs), (_, ends) in zip(*columns, strict=True):
             if factor.codes is not None:
-                uses = np.bincount(
-                    runs[runs >= 0].astype(np.int64), minlength=factor.codes.max() + 1
-                )
-                scores += _REPEATED_OPTION * uses[own[:, 0].astype(np.int64)]
+                codes = runs[runs >= 0].astype(np.int64)
+                uses = np.bincount(codes, minlength=factor.codes.max() + 1)
+                values += _REPEATED_OPTION * uses[own[:, 0].astype(np.int64)]
                 continue
-            # A mixture's upper bounds are as many separate corners, which a batch cannot spare.
-            sides = 1 if isinstance(factor, Mixture | Cells) else 2 if factor.axes else 0
-            for end in ends[:sides]:
+            for end in ends[: _sides(factor)]:
                 reached = (own == end) & (ends[0] < ends[1])
-                scores += _NEW_BOUND * (reached & ~(runs == end).any(axis=0)).sum(axis=1)
+                values += _NEW_BOUND * (reached & ~(runs == end).any(axis=0)).sum(axis=1)
                 on_bound |= reached.any(axis=1)
         if not len(self.runs):
-            scores += _CENTRE * (settings == self.centre).all(axis=1)
-        return scores + gaps(design, settings, self.runs) * np.where(on_bound, _ON_BOUND, 1)
+            values[(settings == self.centre).all(axis=1)] += _CENTRE
+        inside = np.where(on_bound, self.model.defaults.boundary_gap, 1)
+        values += inside * gaps(design, settings, self.runs)
+        return Scores(self.model.at(settings).violation, values)
 
-    def adding(self, settings: Floats) -> "Spread":
-        return replace(self, runs=np.vstack([self.runs, settings]))
+    def adding(self, candidates: Candidates) -> "InitialDesign":
+        return replace(self, runs=np.vstack([self.runs, candidates.settings]))
 
-    def rough(self) -> "Spread":
-        return self
+
+def _sides(factor: Factor) -> int:
+    """Count the bounds of each column that are worth a run: the lower, or the upper too."""
+    # A mixture's upper bounds are as many separate corners, which a batch cannot spare.
+    if factor.is_blend:
+        return 1
+    return 2 if factor.axes else 0

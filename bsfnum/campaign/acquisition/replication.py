@@ -1,65 +1,77 @@
-"""A lone surprising result that would win is run again, and so neither trusted nor ignored."""
+"""One surprising result may be a discovery or a mistake, so the next batch repeats it."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from bsfnum.campaign.goals import Target, merit
+from bsfnum._support.arrays import Floats
+from bsfnum.campaign.model.doubts import Doubt, unconfirmed
 from bsfnum.campaign.model.surrogate import Surrogate
 from bsfnum.campaign.record.events import Run
 from bsfnum.campaign.record.record import Record
 from bsfnum.design import Design
 
-_FAR = 6.0  # median misses, which is four deviations
-_FEWEST = 8  # results, below which nothing is surprising
 
+class Repeat(NamedTuple):
+    """A run to make again.
 
-def unconfirmed(record: Record, surrogate: Surrogate, offered: Design) -> Run | None:
-    """Give a run that has the best value of a goal, if the other runs give no hint of it.
-
-    That is so if the fit does not believe it, if its lead is greater than the range of all the
-    others, or if they put it far off, in their worse half.
+    Attributes:
+        row: Its row in the catalogue, if there is one.
+        is_hit: Whether its result beats every confirmed one in some objective.
     """
-    for name, goal in record.aims.objectives.items():
-        if name in record.aims.computed or not record.width:
+
+    run: Run
+    row: int | None
+    is_hit: bool
+
+
+def due_repeats(record: Record, surrogate: Surrogate, offered: Design) -> list[Repeat]:
+    """Give the unconfirmed runs that can be made again and have not been, with the hits first."""
+    found = unconfirmed(record, surrogate)
+    hits = {doubt.id for doubt in found if _is_hit(record, surrogate, doubt)}
+    repeats = []
+    for id in dict.fromkeys(doubt.id for doubt in found):
+        run = record.runs[id]
+        settings = record.settings([run])
+        outputs = [record.columns.index(doubt.output) for doubt in found if doubt.id == id]
+        if _has_been_repeated(record, run, outputs) or not _keeps_computed(record, settings):
             continue
-        data = record.measurements[output := record.columns.index(name)]
-        if len(data.ids) < _FEWEST or (fit := surrogate.fit(record, output)) is None:
+        if offered.catalogue is None:
+            if offered.neighbourhood.allows(settings)[0]:
+                repeats.append(Repeat(run, None, id in hits))
             continue
-        merits = merit(
-            goal, data.values if isinstance(goal, Target) else fit.warp.exactly(data.values)
-        )
-        order = np.argsort(merits)
-        (worst, second, best), row = merits[order[[0, -2, -1]]], int(order[-1])
-        misses = np.abs(fit.warp.exactly(data.values) - fit.warp.exactly(fit.left_out))
-        surprising = merit(goal, fit.left_out) < np.median(merit(goal, data.values))
-        surprising &= misses > _FAR * np.median(misses)
-        surprising[fit.outliers] = True
-        run = record.runs[int(data.ids[row])]
-        # At a floor or a ceiling many runs tie, and one that is no surprise makes a repeat idle.
-        if (
-            surprising[merits == best].all() or best - second > second - worst
-        ) and _is_worth_repeating(record, run, offered):
-            return run._replace(row=_row(offered, data.settings[[row]]))
-    return None
+        [rows] = offered.matches(settings, offered.catalogue[offered.offered])
+        if rows:
+            repeats.append(Repeat(run, int(offered.offered[rows[0]]), id in hits))
+    return sorted(repeats, key=lambda each: not each.is_hit)
 
 
-def _is_worth_repeating(record: Record, run: Run, offered: Design) -> bool:
-    settings = record.settings([run])
-    if not record.aims.meets(record.values([run]), unknown=True)[0]:
+def is_settling(record: Record, surrogate: Surrogate) -> bool:
+    """Tell whether a repeat of an unconfirmed result is due, or is under way."""
+    ids = {doubt.id for doubt in unconfirmed(record, surrogate)}
+    under_way = any(run.replicate_of in ids for run in record.having("pending", "partial"))
+    return under_way or bool(due_repeats(record, surrogate, record.design))
+
+
+def _is_hit(record: Record, surrogate: Surrogate, doubt: Doubt) -> bool:
+    goal = record.aims.objectives.get(doubt.output)
+    fit = surrogate.fit(record, record.columns.index(doubt.output))
+    if goal is None or fit is None:
         return False
-    others = [
-        each for each in record.runs.values() if not each.excluded or each.replicate_of == run.id
-    ]
-    if any(each.replicate_of == run.id for each in others):
-        return False
-    if len(record.design.matches(settings, record.settings(others))[0]) > 1:
-        return False
-    if offered.catalogue is None:
-        return bool(offered.neighbourhood.allows(settings)[0])
-    return _row(offered, settings) is not None
+    others = np.delete(fit.values, np.append(fit.unconfirmed, fit.contradicted))
+    return bool(goal.merit(np.array(doubt.value)) > goal.merit(others).max())
 
 
-def _row(design: Design, settings: np.ndarray) -> int | None:
-    if design.catalogue is None:
-        return None
-    [found] = design.matches(settings, design.catalogue[design.offered])
-    return int(design.offered[found[0]]) if found else None
+def _has_been_repeated(record: Record, run: Run, outputs: list[int]) -> bool:
+    """Tell whether a repeat was asked for, or another run at its settings has yet to answer."""
+    if any(each.replicate_of == run.id for each in record.runs.values()):
+        return True
+    runs = record.having("pending", "partial")
+    waiting = [each for each in runs if all(each.result(k) is None for k in outputs)]
+    return bool(record.design.matches(record.settings([run]), record.settings(waiting))[0])
+
+
+def _keeps_computed(record: Record, settings: Floats) -> bool:
+    values = {name: each(record.design, settings) for name, each in record.aims.computed.items()}
+    unmeasured = {name: np.full(1, np.nan) for name in record.columns}
+    return bool(record.aims.meets(unmeasured | values, unknown=True)[0])

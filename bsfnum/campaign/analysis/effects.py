@@ -11,17 +11,20 @@ _DRAWS = 512
 
 def effects(record: Record, surrogate: Surrogate) -> pandas.DataFrame:
     design, random = record.design, np.random.default_rng(0)
-    fits = {n: f for n, f in zip(record.columns, surrogate.fits(record), strict=False) if f}
+    fits = surrogate.fits(record)
     if not fits:
         raise RuntimeError(NO_MODEL)
     draws = design.draw(_DRAWS, random)[0]
     draws = np.resize(draws, (_DRAWS, draws.shape[1]))
     rows = []
     for output, fit in fits.items():
-        base = fit.predict(design.features(draws))
+        base = fit.posterior.predict(design.features(draws))
         for column, name in enumerate(design.names):
             values = np.roll(draws[:, column], _DRAWS // 2 + 1)
-            changes = fit.predict(design.features(design.with_column(draws, column, values))) - base
+            changes = (
+                fit.posterior.predict(design.features(design.with_column(draws, column, values)))
+                - base
+            )
             # Each draw goes from its own value to another's, which ranks the values by their gains.
             if name in design.categorical:
                 levels, codes = np.unique(np.append(values, draws[:, column]), return_inverse=True)
@@ -32,7 +35,9 @@ def effects(record: Record, surrogate: Surrogate) -> pandas.DataFrame:
                 some = draws[: _DRAWS // 8]
                 means = np.array(
                     [
-                        fit.predict(design.features(design.with_column(some, column, each))).mean()
+                        fit.posterior.predict(
+                            design.features(design.with_column(some, column, each))
+                        ).mean()
                         for each in levels
                     ]
                 )

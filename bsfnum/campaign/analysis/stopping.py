@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bsfnum._support.arrays import Floats
-from bsfnum.campaign.analysis.status import expected_gain
+from bsfnum.campaign.acquisition.replication import is_settling
+from bsfnum.campaign.analysis.gain import expected_gain
 from bsfnum.campaign.model.surrogate import Surrogate, is_informed, up_to
 from bsfnum.campaign.record.events import Run
 from bsfnum.campaign.record.record import Record
@@ -44,16 +45,21 @@ class Rules:
 
         The model may be wrong, and those runs are its chance to find out.
         """
-        little = False
-        if record.aims.objectives and self.min_gain != 0 and runs[0].replicate_of is None:
-            gain = expected_gain(record, surrogate, record.settings(runs[:1]))
-            little = gain is not None and (
-                gain.is_little if self.min_gain is None else gain.amount < self.min_gain
-            )
+        little = self._promises_little(record, surrogate, runs[0])
         if little and self.idle >= max(_LEAST_IDLE, record.spent / 5, 2 * len(record.design.names)):
             return True
         self.idle = self.idle + len(runs) if little else 0
         return False
+
+    def _promises_little(self, record: Record, surrogate: Surrogate, run: Run) -> bool:
+        if not record.aims.objectives or self.min_gain == 0 or is_settling(record, surrogate):
+            return False
+        gain = expected_gain(record, surrogate, record.settings([run]))
+        if gain is None:
+            return False
+        if self.min_gain is None:
+            return gain.share < surrogate.defaults.little_gain
+        return gain.amount < self.min_gain
 
 
 def _was_informed(record: Record, round: int) -> bool:
@@ -70,7 +76,8 @@ def _has_reached(record: Record, surrogate: Surrogate, target: Floats) -> bool:
     if not all((surrogate.errors(record, round) <= target).all() for round in (last, last - 1)):
         return False
     sites = record.design.features(record.design.draw(_CHECK_POINTS, np.random.default_rng(0))[0])
-    doubts = [math.sqrt(np.mean(fit.std(sites) ** 2)) for fit in surrogate.fits(record) if fit]
+    fits = surrogate.fits(record).values()
+    doubts = [math.sqrt(np.mean(fit.posterior.std(sites) ** 2)) for fit in fits]
     return bool((doubts <= target).all())
 
 
@@ -78,7 +85,7 @@ def _has_levelled(record: Record, surrogate: Surrogate, patience: int) -> bool:
     """Tell whether the errors have held still for that many rounds and a fifth of the data."""
     if not _was_informed(record, len(record.rounds)):
         return False
-    fits = [fit for fit in surrogate.fits(record) if fit]
+    fits = list(surrogate.fits(record).values())
     if len(fits) < record.width or any(
         fit.spread and fit.error > _LEARNT * fit.spread for fit in fits
     ):

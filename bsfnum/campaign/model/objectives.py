@@ -1,166 +1,151 @@
 """What each goal's output is expected to be, at any setting."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bsfnum._support.arrays import Floats
-from bsfnum.campaign.goals import Aims, Maximize, Objective, Target
-from bsfnum.campaign.model.feasibility import Risk
+from bsfnum._support.arrays import Bools, Floats
+from bsfnum.campaign.goals import Aims, Objective, Utility
+from bsfnum.campaign.model.feasibility import Feasibility
 from bsfnum.design import Design
-from bsfnum.gp import Posterior, Warp, normal
+from bsfnum.gp import Defaults, Marginal, Posterior, Sites
+from bsfnum.gp.transforms import Linear
 
-BARRED = -1e200  # added to a score, for each unit by which a setting is ruled out
-_SURE = 1e-9  # the deviation of a computed output, and the least of any, in warped units
-
-
-class Normal(NamedTuple):
-    """A quantity to maximise: a normal one, or if `folded`, minus the size of a normal one."""
-
-    mean: Floats
-    deviation: Floats
-    folded: bool = False
-
-    @property
-    def expected(self) -> Floats:
-        return -normal.mean_distance(self.mean, self.deviation) if self.folded else self.mean
-
-    def log_excess(self, levels: Floats) -> Floats:
-        """Give the (levels, settings) log expected amounts by which it exceeds each level."""
-        levels, deviation = levels[:, None], self.deviation
-        if self.folded:
-            logs = normal.log_tent(np.abs(self.mean) / deviation, (-levels).clip(min=0) / deviation)
-        else:
-            logs = normal.log_excess((self.mean - levels) / deviation)
-        return np.asarray(logs + np.log(deviation))
-
-
-class View(NamedTuple):
-    """The goals at some settings.
-
-    Attributes:
-        objectives: One for each axis of the front, or one for a score.
-        log_chances: Of meeting each specification.
-        misses: How far the predictions are from meeting them all, in deviations of the outputs.
-        signal: The log of the share of a result's variance that is not noise, at its best output.
-        bars: Above zero where a computed output breaks its specification, or runs tend to fail.
-    """
-
-    objectives: list[Normal]
-    log_chances: dict[str, Floats]
-    misses: Floats
-    bars: Floats
-    signal: Floats
-
-    @property
-    def log_chance(self) -> Floats:
-        return sum(self.log_chances.values(), np.zeros(len(self.bars)))
-
-    @property
-    def likely(self) -> NDArray[np.bool_]:
-        return np.asarray(self.log_chance >= np.log(0.5))
-
-    @property
-    def points(self) -> Floats:
-        """The (settings, objectives) expected values."""
-        return np.reshape(
-            [each.expected for each in self.objectives], (len(self.objectives), len(self.bars))
-        ).T
+_ROUNDING = 1e-12  # deviations, by which a computed output may pass its specification
+_LOG_IMPOSSIBLE = -1e3
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """It never changes: `believing` gives the next one.
+class GoalModel:
+    """The posteriors of a campaign's goals. It never changes.
 
     Attributes:
         posteriors: Of the measured outputs. A goal whose output has none yet is left out.
-        warps: Of those, and of the computed outputs.
+        computed: The scale of each computed output that has a goal.
     """
 
     design: Design
     aims: Aims
+    defaults: Defaults
     posteriors: dict[str, Posterior]
-    warps: dict[str, Warp]
-    risk: Risk | None
+    computed: dict[str, Linear]
+    feasibility: Feasibility | None
 
-    def believing(self, settings: Floats) -> "Outlook":
+    def condition_on_pending(self, settings: Floats) -> "GoalModel":
         sites = self.design.features(settings)
-        posteriors = {name: each.believing(sites) for name, each in self.posteriors.items()}
-        return replace(self, posteriors=posteriors, risk=self.risk and self.risk.given(sites))
+        posteriors = {n: each.condition_on_pending(sites) for n, each in self.posteriors.items()}
+        feasibility = self.feasibility and self.feasibility.given(sites)
+        return replace(self, posteriors=posteriors, feasibility=feasibility)
 
-    def rough(self) -> "Outlook":
+    def rough(self) -> "GoalModel":
         return replace(self, posteriors={name: p.leader() for name, p in self.posteriors.items()})
 
-    @property
-    def objectives(self) -> dict[str, Objective]:
-        return {name: goal for name, goal in self.aims.objectives.items() if name in self.warps}
+    def confirmed(self) -> "GoalModel":
+        return replace(self, posteriors={name: p.confirmed for name, p in self.posteriors.items()})
 
     @property
     def lacking(self) -> list[str]:
         """The goals that are left out."""
-        return [name for name in self.aims.goals if name not in self.warps]
+        return [n for n in self.aims.goals if n not in self.posteriors and n not in self.computed]
 
-    def _moments(self, settings: Floats, sites: Floats) -> dict[str, tuple[Floats, Floats]]:
-        moments = {}
-        for name, warp in self.warps.items():
-            if name in self.posteriors:
-                mean, variance = self.posteriors[name].moments(sites)
-            else:
-                values = self.aims.computed[name](self.design, settings)
-                mean, variance = np.nan_to_num(warp.exactly(values)), np.zeros(len(values))
-            moments[name] = mean, np.sqrt(variance).clip(min=_SURE)
-        return moments
+    @cached_property
+    def objectives(self) -> dict[str, Objective]:
+        return {n: goal for n, goal in self.aims.objectives.items() if n not in self.lacking}
 
-    def view(self, settings: Floats, boldness: float = 1.0) -> View:
-        """`boldness` multiplies the objectives' deviations."""
+    def at(self, settings: Floats) -> "Forecast":
         sites = self.design.features(settings)
-        moments, log_chances, misses = self._moments(settings, sites), {}, np.zeros(len(settings))
-        bars = np.zeros(len(settings)) if self.risk is None else self.risk.bars(sites)
-        for name, window in self.aims.specifications.items():
-            if name in moments:
-                (mean, deviation), (low, high) = (
-                    moments[name],
-                    self.warps[name].exactly(np.array(window.ends)),
-                )
-                misses += (miss := np.maximum(low - mean, mean - high).clip(min=0))
-                if name in self.posteriors:
-                    log_chances[name] = normal.log_between(
-                        (low - mean) / deviation, (high - mean) / deviation
-                    )
-                else:
-                    bars += np.where(miss > 1e-12, 1 + miss, 0)
-                    log_chances[name] = np.where(miss > 1e-12, -1e3, 0.0)
-        objectives = []
-        for name, goal in self.objectives.items():
-            (mean, deviation), warp = moments[name], self.warps[name]
-            deviation = deviation * boldness
-            if self.aims.is_weighted or isinstance(goal, Target):  # these have the user's units
-                mean, deviation = warp.inverse(mean), warp.deviation(mean, deviation**2)
-                deviation = deviation.clip(min=1e-15 * np.abs(mean) + 1e-300)
-            if isinstance(goal, Target):
-                objectives.append(Normal(mean - goal.value, deviation, folded=True))
-            else:
-                objectives.append(Normal(mean if isinstance(goal, Maximize) else -mean, deviation))
-        if self.aims.is_weighted and objectives:
-            objectives = [
-                _score(objectives, [goal.weight or 1 for goal in self.objectives.values()])
-            ]
-        shares = [
-            moments[name][1] ** 2 / (moments[name][1] ** 2 + posterior.noise)
-            for name, posterior in self.posteriors.items()
-            if name in self.objectives
-        ]
-        signal = np.log(np.max(shares, axis=0)) if shares else np.zeros(len(settings))
-        return View(objectives, log_chances, misses, bars, signal)
+        marginals = {name: each.marginal(sites) for name, each in self.posteriors.items()}
+        for name, scale in self.computed.items():
+            values = self.aims.computed[name](self.design, settings)
+            marginals[name] = Marginal.certain(scale, np.nan_to_num(values, nan=scale.centre))
+        return Forecast(self, sites, marginals)
 
 
-def _score(terms: list[Normal], weights: list[float]) -> Normal:
-    """Give the normal with the mean and variance of a weighted sum."""
-    means, variances = [], []
-    for term, weight in zip(terms, weights, strict=True):
-        means.append(weight * (expected := term.expected))
-        lost = (np.abs(expected) - np.abs(term.mean)) * (np.abs(expected) + np.abs(term.mean))
-        variances.append(weight**2 * np.maximum(term.deviation**2 - lost, term.deviation**2 / 4))
-    return Normal(np.sum(means, axis=0), np.sqrt(np.sum(variances, axis=0)).clip(min=1e-300))
+@dataclass(frozen=True)
+class Forecast:
+    """The goals at some settings."""
+
+    model: GoalModel
+    sites: Sites
+    marginals: dict[str, Marginal]
+
+    def __len__(self) -> int:
+        return int(self.sites.shape[0])
+
+    @cached_property
+    def utilities(self) -> list[Utility]:
+        """One for each axis of the front, in the outputs' own units, or one for a single score."""
+        goals = self.model.objectives
+        if len(goals) == 1:
+            return [goal.sole_utility(self.marginals[name]) for name, goal in goals.items()]
+        terms = [goal.utility(self.marginals[name]) for name, goal in goals.items()]
+        if terms and self.model.aims.is_weighted:
+            return [Utility.weighted_sum(terms, [goal.weight or 1 for goal in goals.values()])]
+        return terms
+
+    def hedged(self, deviations: float) -> "Forecast":
+        """Move every objective that far to its worse side."""
+        goals = self.model.objectives.items()
+        moved = {name: goal.hedged(self.marginals[name], deviations) for name, goal in goals}
+        return replace(self, marginals=self.marginals | moved)
+
+    @property
+    def points(self) -> Floats:
+        """The (settings, utilities) expected values."""
+        expected = [each.expected for each in self.utilities]
+        return np.reshape(expected, (len(expected), len(self))).T
+
+    @cached_property
+    def _misses(self) -> dict[str, Floats]:
+        """How far each median is from its specification, in deviations of that output."""
+        misses = {}
+        for name, window in self.model.aims.specifications.items():
+            if name in self.marginals:
+                marginal = self.marginals[name]
+                low, high = np.clip(marginal.transform.latent_ends(*window.ends), -1e100, 1e100)
+                miss = np.maximum(low - marginal.median, marginal.median - high)
+                misses[name] = np.where(miss > _ROUNDING, miss, 0)
+        return misses
+
+    @property
+    def miss(self) -> Floats:
+        return sum(self._misses.values(), np.zeros(len(self)))
+
+    @cached_property
+    def log_chances(self) -> dict[str, Floats]:
+        """Of meeting each specification."""
+        logs = {}
+        for name, window in self.model.aims.specifications.items():
+            if name in self.model.posteriors:
+                logs[name] = self.marginals[name].log_chance(*window.ends)
+            elif name in self.model.computed:
+                logs[name] = np.where(self._misses[name] > 0, _LOG_IMPOSSIBLE, 0.0)
+        return logs
+
+    @property
+    def log_chance(self) -> Floats:
+        return sum(self.log_chances.values(), np.zeros(len(self)))
+
+    @property
+    def likely(self) -> Bools:
+        return np.asarray(self.log_chance >= np.log(0.5))
+
+    @property
+    def violation(self) -> Floats:
+        """Above zero where runs tend to fail, and above one where a computed output fails."""
+        feasibility = self.model.feasibility
+        total = np.zeros(len(self)) if feasibility is None else feasibility.violation(self.sites)
+        for name in self.model.computed.keys() & self.model.aims.specifications.keys():
+            total += np.where(self._misses[name] > 0, 1 + self._misses[name], 0)
+        return total
+
+    @property
+    def log_signal(self) -> Floats:
+        """The log of the share of a result's variance that is not noise, at its best objective."""
+        shares = []
+        for name, posterior in self.model.posteriors.items():
+            if name in self.model.objectives:
+                variances = self.marginals[name].above ** 2
+                shares.append(variances / (variances + posterior.noise(self.sites)))
+        return np.log(np.max(shares, axis=0).clip(min=1e-300)) if shares else np.zeros(len(self))

@@ -2,197 +2,199 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
-import torch
 
-from bsfnum.bezier.smooth import SmoothPosterior, project
-from bsfnum.bezier.smooth.projection import Projected
-from bsfnum.campaign.intake.inputs import PointsLike, as_points
-from bsfnum.campaign.intake.receipt import Line
-from bsfnum.campaign.model.feasibility import Risk
-from bsfnum.campaign.model.objectives import Outlook
+from bsfnum.campaign.model.feasibility import Feasibility
+from bsfnum.campaign.model.objectives import GoalModel
 from bsfnum.campaign.record.record import Measurements, Record
 from bsfnum.design import Design
 from bsfnum.design.factor import first_of_each
-from bsfnum.gp import (
-    ModelAverage,
-    Posterior,
-    Sites,
-    Warp,
-    cautious_posterior,
-    fit_output,
-)
-from bsfnum.tables.table import shown
+from bsfnum.gp import DEFAULTS, Defaults, OutputFit, Posterior, fit_classifier, fit_output
+from bsfnum.gp.transforms import Linear
 
 Result = TypeVar("Result")
 FEWEST = 5  # distinct results of an output, before its model is gone by
 NO_MODEL = "there is no model until two distinct points have been told"
+STALE = 1.25  # the growth in results after which an old fit no longer speaks for them
 _EARLY_ROUNDS = 32  # each of which is fitted for the learning curve
-_STALE = 1.25  # the growth in results after which an old fit no longer vouches for new ones
+_METHOD = b"3"  # is part of each stored error's key, so that those of another method are not used
 
 
-class _Fitted(NamedTuple):
+class Fitted(NamedTuple):
+    """A fit, and what it was fitted to."""
+
     design: Design
+    key: str
     data: Measurements
-    fit: ModelAverage
+    fit: OutputFit
 
 
 class Surrogate:
     """The fits to a record. They depend on its results alone, so a loaded campaign has the same.
 
     It remembers each output's latest fit, and the error of every fit so far.
+
+    Attributes:
+        latest: By output.
     """
 
-    def __init__(self, errors: Mapping[str, float] | None = None) -> None:
-        self._latest: dict[int, _Fitted] = {}
+    def __init__(
+        self, errors: Mapping[str, float] | None = None, defaults: Defaults = DEFAULTS
+    ) -> None:
+        self.defaults = defaults
+        self.latest: dict[int, Fitted] = {}
         self._errors = dict(errors or {})
         self._derived: tuple[Record | None, dict[str, object]] = None, {}
-        self._posterior: tuple[list[ModelAverage], SmoothPosterior] | None = None
 
     def copy(self) -> "Surrogate":
-        twin = Surrogate()
-        twin._latest, twin._errors = self._latest.copy(), self._errors.copy()
+        twin = Surrogate(self._errors, self.defaults)
+        twin.latest = self.latest.copy()
         return twin
 
-    def _fit(self, design: Design, data: Measurements) -> ModelAverage | None:
+    def _fit(self, record: Record, output: int, data: Measurements) -> OutputFit | None:
         if distinct(data) < 2:
             return None
-        return fit_output(design.layout, design.features(data.settings), data.values)
+        layout = record.design.layout
+        sites = record.design.features(data.settings)
+        if record.is_pass_fail(output):
+            return fit_classifier(layout, sites, data.values > 0, self.defaults)
+        declared = record.output(output)
+        low = -math.inf if declared.low is None else declared.low
+        high = math.inf if declared.high is None else declared.high
+        return fit_output(
+            layout,
+            sites,
+            data.values,
+            censoring=data.censoring,
+            errors=data.errors,
+            bounds=(low, high),
+            scale=declared.scale,
+            defaults=self.defaults,
+        )
 
-    def fit(self, record: Record, output: int) -> ModelAverage | None:
+    def fit(self, record: Record, output: int) -> OutputFit | None:
         """Give one output's fit, once it has results at two distinct settings."""
-        data, latest = record.measurements[output], self._latest.get(output)
-        if latest and latest.design is record.design and _digest(latest.data) == _digest(data):
+        data = record.measurements[output]
+        key = _key(record, output, data)
+        latest = self.latest.get(output)
+        if latest and latest.design is record.design and latest.key == key:
             return latest.fit
-        if (fit := self._fit(record.design, data)) is not None:
-            self._latest[output] = _Fitted(record.design, data, fit)
-            self._errors.setdefault(_key(record.design, data), fit.error)
+        fit = self._fit(record, output, data)
+        if fit is not None:
+            self.latest[output] = Fitted(record.design, key, data, fit)
         return fit
 
-    def fits(self, record: Record) -> list[ModelAverage | None]:
-        return [self.fit(record, output) for output in range(record.width)]
-
-    def posterior(self, record: Record, outputs: Sequence[int]) -> SmoothPosterior:
-        """Give the posterior of some outputs. It projects only if it is asked for a model."""
-        fits = [fit for output in outputs if (fit := self.fit(record, output)) is not None]
-        if not fits or len(fits) < len(outputs):
-            lacking = [record.columns[k] for k in outputs if self.fit(record, k) is None]
-            raise RuntimeError(NO_MODEL + f", with results for {lacking}" * bool(fits))
-        if (kept := self._posterior) is None or kept[0] != fits:
-            read, export = partial(_read, record.design), partial(_export, record.design, fits)
-            self._posterior = kept = fits, SmoothPosterior(fits, read, export)
-        return kept[1]
+    def fits(self, record: Record) -> dict[str, OutputFit]:
+        """Give the fits that there are, by the name of their output."""
+        found = {record.columns[k]: self.fit(record, k) for k in range(record.width)}
+        return {name: fit for name, fit in found.items() if fit is not None}
 
     def kept(self, record: Record, name: str, work: Callable[[], Result]) -> Result:
         """Work something out once for the latest record."""
-        if (kept := self._derived)[0] is not record:
-            self._derived = kept = record, {}
-        if name not in kept[1]:
-            kept[1][name] = work()
-        return cast(Result, kept[1][name])
+        owner, values = self._derived
+        if owner is not record:
+            values = {}
+            self._derived = record, values
+        if name not in values:
+            values[name] = work()
+        return cast(Result, values[name])
 
-    def risk(self, record: Record) -> Risk | None:
-        return self.kept(record, "risk", partial(Risk.of, record))
+    def feasibility(self, record: Record) -> Feasibility | None:
+        return self.kept(record, "feasibility", lambda: Feasibility.of(record, self.defaults))
 
-    def outlook(
-        self,
-        record: Record,
-        posterior: Callable[[ModelAverage], Posterior] = Posterior.of,
-        fewest: int = 2,
-    ) -> Outlook:
-        """Give the goals' outputs that have results at that many settings."""
-        posteriors, design = {}, record.design
+    def _goal_fits(self, record: Record, fewest: int) -> dict[str, OutputFit]:
+        fits = {}
         for output, name in enumerate(record.columns[: record.width]):
             wanted = name in record.aims.goals and distinct(record.measurements[output]) >= fewest
-            if wanted and (fit := self.fit(record, output)) is not None:
-                posteriors[name] = posterior(fit)
-        warps = {name: each.warp for name, each in posteriors.items()}
+            fit = self.fit(record, output) if wanted else None
+            if fit is not None:
+                fits[name] = fit
+        return fits
+
+    def _with_posteriors(self, record: Record, posteriors: dict[str, Posterior]) -> GoalModel:
+        design = record.design
+        computed = {}
         for name, formula in record.aims.computed.items():
             if name in record.aims.goals:
-                warps[name] = Warp.of(formula(design, design.filling), np.ones(len(design.filling)))
-        return Outlook(design, record.aims, posteriors, warps, self.risk(record))
+                values = formula(design, design.filling)
+                computed[name] = Linear.of(values, np.ones(len(values)))
+        feasibility = self.feasibility(record)
+        return GoalModel(design, record.aims, self.defaults, posteriors, computed, feasibility)
 
-    def seeking(self, record: Record) -> Outlook:
-        """Give the outlook to choose runs by, in which a missing result counts as pending."""
-        return self.kept(record, "seeking", partial(self._seeking, record))
+    def goal_model(self, record: Record) -> GoalModel:
+        """Give the model that every answer reads."""
+        fits = self._goal_fits(record, 2)
+        return self._with_posteriors(record, {name: fit.posterior for name, fit in fits.items()})
 
-    def _seeking(self, record: Record) -> Outlook:
-        outlook = self.outlook(record, cautious_posterior, FEWEST)
-        runs, posteriors = record.having("pending", "partial", "failed"), dict(outlook.posteriors)
-        outputs = {name: record.columns.index(name) for name in posteriors}
-        if not any(np.ptp(record.measurements[k].values / 2) for k in outputs.values()):
-            # Results that never varied give no lead, so the runs go on spreading.
-            computed = {n: warp for n, warp in outlook.warps.items() if n not in posteriors}
-            return replace(outlook, posteriors={}, warps=computed)
-        for name, output in outputs.items():
-            if pending := [run for run in runs if run.result(output) is None]:
-                sites = record.design.features(record.settings(pending))
-                posteriors[name] = posteriors[name].believing(sites)
-        return replace(outlook, posteriors=posteriors)
+    def search_model(self, record: Record) -> GoalModel:
+        """Give it reweighed for choosing runs, with every missing result counted as pending."""
+        return self.kept(record, "search", lambda: self._search_model(record))
+
+    def _search_model(self, record: Record) -> GoalModel:
+        fits = self._goal_fits(record, FEWEST)
+        # Results that never varied give no lead.
+        if not any(fit.spread or fit.posterior.confirmed.isolated for fit in fits.values()):
+            fits = {}
+        posteriors = {name: fit.search_posterior for name, fit in fits.items()}
+        return awaiting(record, self._with_posteriors(record, posteriors))
+
+    # The learning curve
 
     def errors(self, record: Record, round: int) -> tuple[float, ...]:
         """Give each output's leave-one-out error on the results that had come by a round."""
         errors = []
         for output, whole in enumerate(record.measurements):
             data = up_to(whole, round)
-            if (key := _key(record.design, data)) not in self._errors:
-                latest = len(data.ids) == len(whole.ids)
-                fit = self.fit(record, output) if latest else self._fit(record.design, data)
+            key = _key(record, output, data)
+            if key not in self._errors:
+                is_latest = len(data.ids) == len(whole.ids)
+                fit = self.fit(record, output) if is_latest else self._fit(record, output, data)
                 self._errors[key] = math.nan if fit is None else fit.error
             errors.append(self._errors[key])
         return tuple(errors)
 
-    @property
-    def known_errors(self) -> dict[str, float]:
-        """The error of every fit so far, by a digest of what was fitted."""
-        return self._errors.copy()
-
     def learning_curve(self, record: Record) -> list[tuple[float, ...]]:
-        """Give every round's errors. Fits are spaced out, so their time grows as the results do."""
-        curve, fitted = list[tuple[float, ...]](), 0
+        """Give every round's errors, or NaN where none was worked out.
+
+        Fits are spaced out, so that their time grows only as the results do.
+        """
+        known = self.known_errors
+        curve: list[tuple[float, ...]] = []
+        fitted = 0
         for round, (observed, _) in enumerate(record.rounds, start=1):
-            keys = (_key(record.design, up_to(data, round)) for data in record.measurements)
-            due = (
-                round <= _EARLY_ROUNDS or round == len(record.rounds) or observed >= _STALE * fitted
-            )
-            if due or all(key in self._errors for key in keys):
+            if round <= _EARLY_ROUNDS or round == len(record.rounds) or observed >= STALE * fitted:
                 curve.append(self.errors(record, round))
                 fitted = observed
-            else:
-                curve.append(curve[-1])
+                continue
+            outputs = enumerate(record.measurements)
+            keys = [_key(record, output, up_to(data, round)) for output, data in outputs]
+            curve.append(tuple(known.get(key, math.nan) for key in keys))
         return curve
 
-    def suspects(self, before: Record, after: Record) -> Iterator[Line]:
-        """Name the results that the fit discounts, if they are new or were trusted until now."""
-        for output, data in enumerate(after.measurements):
-            known = (
-                before.measurements[output] if output < before.width else data.take(data.ids[:0])
-            )
-            old = set(zip(known.ids.tolist(), known.values.tolist(), strict=True))
-            pairs = list(zip(data.ids.tolist(), data.values.tolist(), strict=True))
-            new = data.take(np.flatnonzero([pair not in old for pair in pairs]))
-            latest, named = self._latest.get(output), set()
-            if not len(new.ids):
-                continue
-            if latest is not None and latest.design is after.design:
-                suspect = latest.data.take(latest.fit.outliers)
-                named = old & set(zip(suspect.ids.tolist(), suspect.values.tolist(), strict=True))
-                if len(data.ids) <= _STALE * len(latest.data.ids) and all(
-                    latest.fit.expects(after.design.features(new.settings), new.values)
-                ):
-                    continue
-            if (fit := self.fit(after, output)) is not None:
-                for id, value in (pairs[row] for row in fit.outliers if pairs[row] not in named):
-                    text = (
-                        f"{after.columns[output]} {shown(value)} looks mistyped, so the model "
-                        "does not believe it; correct it, or run it again"
-                    )
-                    yield Line("surprise", id, text)
+    @property
+    def known_errors(self) -> dict[str, float]:
+        """The error of every fit that has been predicted from, by a digest of what was fitted."""
+        for latest in list(self.latest.values()):
+            if latest.key not in self._errors and latest.fit.is_conditioned:
+                self._errors[latest.key] = latest.fit.error
+        return self._errors.copy()
+
+
+def awaiting(record: Record, model: GoalModel) -> GoalModel:
+    """Condition each output on the runs that have no result for it."""
+    runs = record.having("pending", "partial", "failed")
+    posteriors = dict(model.posteriors)
+    for name, posterior in model.posteriors.items():
+        output = record.columns.index(name)
+        lacking = [run for run in runs if run.result(output) is None]
+        if lacking:
+            sites = record.design.features(record.settings(lacking))
+            posteriors[name] = posterior.condition_on_pending(sites)
+    return replace(model, posteriors=posteriors)
 
 
 def up_to(data: Measurements, round: int) -> Measurements:
@@ -209,25 +211,15 @@ def is_informed(data: Measurements) -> bool:
     return bool(varied) and distinct(data) >= max(8, data.settings.shape[1] + 4)
 
 
-def _digest(data: Measurements) -> bytes:
-    return hashlib.blake2b(data.settings.tobytes() + data.values.tobytes()).digest()
-
-
-def _key(design: Design, data: Measurements) -> str:
+def _key(record: Record, output: int, data: Measurements) -> str:
+    """Give a digest of all that a fit depends on."""
+    design = record.design
     region = design.layout.region
-    parts = [design.features(data.settings)] if design.layout.edges is None else [data.settings]
-    parts += [data.values] if region is None else [data.values, region[:16]]
-    return hashlib.blake2b(b"".join(part.tobytes() for part in parts), digest_size=12).hexdigest()
-
-
-def _read(design: Design, points: PointsLike) -> tuple[Sites, torch.device]:
-    points = as_points(design, points)
-    return design.features(design.from_points(points)), points.parameters.device
-
-
-def _export(design: Design, fits: Sequence[ModelAverage]) -> Projected:
-    if design.space is None:
-        raise RuntimeError(
-            "a design with ranges or choices has no Bézier model; use predict and interval"
-        )
-    return project(design.space, fits, design.region, design.model_region)
+    parts = [design.features(data.settings) if design.layout.edges is None else data.settings]
+    parts += [data.values, data.censoring, data.errors]
+    if region is not None:
+        parts.append(region[:16])
+    declared = record.output(output)
+    options = declared.low, declared.high, declared.scale, record.is_pass_fail(output)
+    content = b"".join([_METHOD, repr(options).encode(), *(part.tobytes() for part in parts)])
+    return hashlib.blake2b(content, digest_size=12).hexdigest()

@@ -17,16 +17,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bsfnum.campaign import formatting, frames
-from bsfnum.campaign.analysis import answers
+from bsfnum.campaign.analysis import answers, caveats
+from bsfnum.campaign.analysis.recommendation import recommended
 from bsfnum.campaign.analysis.status import status
+from bsfnum.campaign.model.doubts import Doubt, doubts
 from bsfnum.campaign.model.surrogate import FEWEST, distinct
 from bsfnum.campaign.record.events import Change, Run
 from bsfnum.campaign.record.record import Record
 from bsfnum.campaign.report import plots
 from bsfnum.campaign.report.plots.scene import Scene
 from bsfnum.campaign.report.summary import summary
-from bsfnum.design import Mixture
-from bsfnum.design.cells import Cells
 from bsfnum.tables.table import ID, shown
 
 if TYPE_CHECKING:
@@ -125,11 +125,7 @@ def _slices(scene: Scene, name: str) -> Iterator[Picture]:
         )
 
     for factor in design.factors:
-        if (
-            isinstance(factor, Mixture | Cells)
-            and len(factor.names) > 2
-            and matter & set(factor.names)
-        ):
+        if factor.is_blend and len(factor.names) > 2 and matter & set(factor.names):
             parts = [each for each in ranked if each in factor.names][:3]
             parts = [each for each in factor.names if each in parts]
             with suppress(ValueError):  # the best recipe may leave these three no room
@@ -164,7 +160,7 @@ def _corrections(record: Record) -> dict[int, list[str]]:
     return found
 
 
-def _runs(record: Record, suspects: list[int]) -> dict[str, Any]:
+def _runs(record: Record, suspects: list[Doubt]) -> dict[str, Any]:
     frame, own, corrections = (
         frames.runs_frame(record),
         record.own_columns(record.note_names),
@@ -176,14 +172,14 @@ def _runs(record: Record, suspects: list[int]) -> dict[str, Any]:
         frame[columns].astype(object).where(frame[columns].notna(), "").to_numpy().tolist()
     ):
         run = record.runs[cells[0]]
-        remarks = (
-            ["looks mistyped"] * (run.id in suspects)
-            + [run.reason] * bool(run.reason)
-            + corrections[run.id]
-        )
+        doubted = [each for each in suspects if each.id == run.id]
+        remarks = [each.remark for each in doubted]
+        if run.reason:
+            remarks.append(run.reason)
+        remarks += corrections[run.id]
         remarks += [f"replicate of {run.replicate_of}"] * (run.replicate_of is not None)
         remarks += [f"{name}: {cell}" for name, cell in run.notes.items()]
-        flag = "suspect" if run.id in suspects else run.status
+        flag = "suspect" if doubted else run.status
         rows.append(
             {
                 "cells": [formatting.number(cell, 6) for cell in cells],
@@ -221,7 +217,7 @@ def _recipes(record: Record, recipes: list["DataFrame"]) -> list[tuple[str, list
     for name, window in record.aims.specifications.items():
         lines.append(
             (
-                f"chance of {formatting.wish(name, window)}",
+                f"chance of {window.wording(name)}",
                 [formatting.chance(row[own(f"{name}_chance")]) for row in rows],
             )
         )
@@ -232,10 +228,8 @@ def render(scene: Scene, title: str) -> str:
     record, surrogate, aims = scene.record, scene.surrogate, scene.record.aims
     fits = {
         name: fit
-        for name, data, fit in zip(
-            record.columns, record.measurements, surrogate.fits(record), strict=False
-        )
-        if fit is not None and distinct(data) >= FEWEST
+        for name, fit in surrogate.fits(record).items()
+        if distinct(record.measurements[record.columns.index(name)]) >= FEWEST
     }
     explained = {
         n: max(0.0, 1 - (fit.error / fit.spread) ** 2) if fit.spread else 0.0
@@ -248,22 +242,23 @@ def render(scene: Scene, title: str) -> str:
     has_factors = bool(fits) and not (
         record.design.space is not None and record.design.space.n_cells > 1
     )
-    found, suspects = status(record, surrogate, None), answers.suspects(record, surrogate)
+    found = status(record, surrogate, None)
+    suspects = doubts(record, surrogate)
     page: dict[str, Any] = {
         "title": title,
         "status": found,
-        "suspects": suspects,
+        "suspects": [f"Run {each.id}: {each}." for each in suspects],
         "runs": _runs(record, suspects),
     }
     best = answers.described(record, surrogate, scene.anchor) if answered else None
     if best is not None:
-        made = answers.described(
-            record, surrogate, answers.recommended(record, surrogate, 1, made=True)
-        )
+        made = answers.described(record, surrogate, recommended(record, surrogate, 1, made=True))
         recipes = {"Best predicted": best} | {f"Best made: run {id}": made for id in made[ID]}
         page["recipes"] = list(recipes), _recipes(record, list(recipes.values()))
+        texts = caveats.of_recommendation(record, surrogate, scene.anchor)
+        page["caveats"] = [f"Take care: {text}." for text in texts]
     page["summary"] = summary(
-        record, found, best, scene.effects if has_factors else None, explained, suspects
+        record, found, best, scene.effects if has_factors else None, explained
     )
     page["trust"] = [
         (
@@ -279,7 +274,7 @@ def render(scene: Scene, title: str) -> str:
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         page["progress"] = list(_progress(scene))
         if answered and len(aims.objectives) > 1:
-            front = answers.front(record, surrogate)
+            front = answers.described(record, surrogate, answers.front_settings(record, surrogate))
             columns, step = (
                 [ID, *record.design.names, *aims.goals],
                 len(front) // (_MOST_FRONT + 1) + 1,

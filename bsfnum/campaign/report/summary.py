@@ -6,7 +6,7 @@ import numpy as np
 
 from bsfnum.campaign.analysis.answers import own_column
 from bsfnum.campaign.analysis.status import Status
-from bsfnum.campaign.formatting import counted, listed, number, wish
+from bsfnum.campaign.formatting import counted, listed, number
 from bsfnum.campaign.goals import Aims
 from bsfnum.campaign.record.record import Record
 
@@ -20,8 +20,8 @@ def purpose(record: Record) -> str:
     aims: Aims = record.aims
     if not aims.goals:
         return f"to learn how the settings affect {listed(record.columns)}"
-    sought = [wish(name, goal) for name, goal in aims.objectives.items()] or ["varied recipes"]
-    kept = [wish(name, goal) for name, goal in aims.specifications.items()]
+    sought = [goal.wording(name) for name, goal in aims.objectives.items()] or ["varied recipes"]
+    kept = [goal.wording(name) for name, goal in aims.specifications.items()]
     return f"to find {listed(sought)}" + (f", with {listed(kept)}" if kept else "")
 
 
@@ -31,7 +31,6 @@ def summary(
     best: "DataFrame | None",
     effects: "DataFrame | None",
     explained: dict[str, float],
-    suspects: list[int],
 ) -> list[str]:
     """Give three sentences: where it stands, what it has found, and what to do next."""
     counts = status.counts
@@ -48,10 +47,9 @@ def summary(
             "Run the pending experiments next." if counts["pending"] else "Ask for a batch next.",
         ]
     advice = _advice(record, status, explained)
-    if suspects:
-        advice = (
-            f"{advice[:-1]}; first check run {listed(map(str, suspects[:8]))} for a typing error."
-        )
+    if status.unconfirmed:
+        runs = listed(map(str, status.unconfirmed[:8]))
+        advice = f"First check or repeat run {runs}, which the other runs cannot explain. {advice}"
     return [first, _finding(record, best, effects), advice]
 
 

@@ -16,6 +16,7 @@ from bsfnum.campaign.report.plots.scene import (
     scale_of,
     spaced,
 )
+from bsfnum.gp.transforms import Logarithmic
 
 _MOST_BARS = _MOST_OPTIONS = 12
 
@@ -45,7 +46,9 @@ def trace(scene: Scene, factor: str, output: int | str, ax: Axes | None) -> Axes
         values = spaced(*design.extent[:, column].tolist(), log=log, count=120)
     settings = design.with_column(anchor.repeat(len(values), axis=0), column, values)
     sites, ax = design.features(settings), axes(ax)
-    mean, (low, high) = fit.predict(sites), fit.interval(sites, 0.95, noise=False)
+    marginal = fit.posterior.marginal(sites)
+    mean = marginal.prediction
+    low, high = marginal.interval(0.95)
     here = anchor[0, column]
     if owner.codes is not None:
         ranked = np.argsort(-mean, kind="stable")
@@ -64,11 +67,11 @@ def trace(scene: Scene, factor: str, output: int | str, ax: Axes | None) -> Axes
         ax.plot(values, np.where(inside, mean, np.nan), color=BLUE)
         ax.fill_between(values, low, high, color=BLUE, alpha=0.16, linewidth=0)
         ax.set_xscale("log" if log else "linear")
-    scale = scale_of(scene.record.measurements[scene.output(output)].values)
-    ax.set(xlabel=plain(factor), ylabel=plain(name), yscale=scale if fit.warp.knee else "linear")
+    scale = scale_of(fit.values) if isinstance(marginal.transform, Logarithmic) else "linear"
+    ax.set(xlabel=plain(factor), ylabel=plain(name), yscale=scale)
     if scene.has_best:
         star: dict[str, Any] = BEST | {"s": 110}
-        ax.scatter(here, fit.predict(design.features(anchor)), **star)
+        ax.scatter(here, fit.posterior.predict(design.features(anchor)), **star)
     if window := scene.record.aims.specifications.get(name):
         for end in (each for each in window.ends if np.isfinite(each)):
             ax.axhline(end, color=GREEN, linestyle="--", linewidth=1)

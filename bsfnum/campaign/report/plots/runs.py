@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from bsfnum._support.arrays import Floats
 from bsfnum.campaign.analysis import answers
-from bsfnum.campaign.goals import Maximize, Objective, Target, merit
+from bsfnum.campaign.goals import Maximize, Objective, Target
+from bsfnum.campaign.model.doubts import doubts
 from bsfnum.campaign.report.plots.scene import (
     BEST,
     BLUE,
@@ -30,13 +31,14 @@ def learning_curve(scene: Scene, ax: Axes | None) -> Axes:
     record = scene.record
     if not record.rounds:
         raise RuntimeError("there is no learning curve until results have been told")
-    errors = scene.surrogate.learning_curve(record)
-    lines = (ax := axes(ax)).plot(
-        [count for count, _ in record.rounds], errors, marker="o", markersize=4
-    )
+    errors = np.array(scene.surrogate.learning_curve(record))
+    counts = np.array([count for count, _ in record.rounds])
+    known = ~np.isnan(errors).all(axis=1)
+    ax = axes(ax)
+    lines = ax.plot(counts[known], errors[known], marker="o", markersize=4)
     for text in ax.legend(lines, record.columns, fontsize="small").get_texts():
         text.set_parse_math(False)
-    scale = "log" if (np.array(errors) > 0).any() else "linear"
+    scale = "log" if (errors > 0).any() else "linear"
     ax.set(xlabel="observations", ylabel="leave-one-out RMS error", yscale=scale)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax
@@ -58,8 +60,9 @@ def progress(scene: Scene, name: str | None, ax: Axes | None) -> Axes:
     met = aims.meets(values)
     met[list(record.design.breaches(record.settings(runs)))] = False
     sources = [name] if name in values else list(aims.objectives)
-    suspect, ax = np.isin(ids, answers.suspects(record, scene.surrogate, sources)), axes(ax)
-    if not suspect.all():  # a mistyped value is drawn at the edge of the others
+    suspect = np.isin(ids, [each.id for each in doubts(record, scene.surrogate, sources)])
+    ax = axes(ax)
+    if not suspect.all():  # a surprising value is drawn at the edge of the others
         told, shown = shown, np.where(suspect, shown.clip(*_span(shown[~suspect])), shown)
         for row in np.flatnonzero(suspect)[:_MOST_NAMED]:
             _flag(ax, f"{told[row]:.4g}", ids[row], shown[row], ids[row] < ids.mean())
@@ -69,13 +72,13 @@ def progress(scene: Scene, name: str | None, ax: Axes | None) -> Axes:
             {"color": BLUE, "label": "in specification" if aims.specifications else "runs"},
         ),
         (~met & ~suspect, {"color": "white", "edgecolor": GREY, "label": "outside"}),
-        (suspect, {"color": RED, "marker": "x", "label": "suspect"}),
+        (suspect, {"color": RED, "marker": "x", "label": "unconfirmed"}),
     ]
     for rows, style in groups:
         if rows.any():
             ax.scatter(ids[rows], shown[rows], s=18, zorder=3, **style)
     if goal is not None and (counted := met & ~suspect & ~np.isnan(shown)).any():
-        merits = merit(goal, shown[counted])
+        merits = goal.merit(shown[counted])
         leaders = np.flatnonzero(merits == np.maximum.accumulate(merits))
         steps = np.append(ids[counted][leaders], ids[-1]), shown[counted][[*leaders, leaders[-1]]]
         ax.step(*steps, where="post", color=BLUE, label="best so far")
@@ -118,7 +121,9 @@ def front(scene: Scene, names: Sequence[str] | None, ax: Axes | None) -> Axes:
     names = objectives[:2] if names is None else names
     if len(names) != 2 or not set(names) <= set(objectives):
         raise ValueError(f"a front is drawn in two of the objectives, which are {objectives}")
-    leading = answers.front(record, scene.surrogate)
+    leading = answers.described(
+        record, scene.surrogate, answers.front_settings(record, scene.surrogate)
+    )
     every, best = (
         answers.described(record, scene.surrogate, each)
         for each in (record.settings(record.observations), scene.anchor)
@@ -151,7 +156,7 @@ def front(scene: Scene, names: Sequence[str] | None, ax: Axes | None) -> Axes:
 def left_out(scene: Scene, output: int | str, ax: Axes | None) -> Axes:
     name, fit = scene.fit(output)
     data, predicted = scene.record.measurements[scene.output(output)], fit.left_out
-    trusted = np.delete(np.arange(len(predicted)), fit.outliers)
+    trusted = np.delete(np.arange(len(predicted)), fit.surprises)
     (ax := axes(ax)).scatter(
         data.values[trusted], predicted[trusted], s=16, color=BLUE, alpha=0.8, linewidth=0
     )
@@ -163,9 +168,9 @@ def left_out(scene: Scene, output: int | str, ax: Axes | None) -> Axes:
         xlabel=f"{plain(name)}, measured",
         ylabel="predicted from the other runs",
     )
-    # A mistyped value is drawn at the edge, or it would squeeze all the others into a corner.
+    # A surprising value is drawn at the edge, or it would squeeze all the others into a corner.
     low, high = ax.set_xlim(ax.get_xlim())
-    for row in fit.outliers[:_MOST_NAMED].tolist():
+    for row in fit.surprises[:_MOST_NAMED].tolist():
         x = min(max(data.values[row], low), high)
         ax.scatter(x, predicted[row], color=RED, marker="x", zorder=3, clip_on=False)
         _flag(

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bsfnum._support.arrays import Floats
-from bsfnum.campaign.analysis import answers
 from bsfnum.campaign.analysis.effects import effects
+from bsfnum.campaign.analysis.recommendation import recommended
 from bsfnum.campaign.model.surrogate import NO_MODEL, Surrogate
 from bsfnum.campaign.record.record import Record
-from bsfnum.gp import ModelAverage
+from bsfnum.gp import OutputFit
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -49,7 +49,7 @@ class Scene:
             raise ValueError(f"output {output!r} is not among {list(names)}, by name or number")
         return names.index(output) if isinstance(output, str) else output
 
-    def fit(self, output: int | str) -> tuple[str, ModelAverage]:
+    def fit(self, output: int | str) -> tuple[str, OutputFit]:
         column = self.output(output)
         if not self.record.width or (fit := self.surrogate.fit(self.record, column)) is None:
             raise RuntimeError(NO_MODEL)
@@ -57,13 +57,13 @@ class Scene:
 
     @cached_property
     def has_best(self) -> bool:
-        return bool(self.record.aims.goals) and not self.surrogate.outlook(self.record).lacking
+        return bool(self.record.aims.goals) and not self.surrogate.goal_model(self.record).lacking
 
     @cached_property
     def anchor(self) -> Floats:
         """The (1, columns) setting that slices pass through: the best, or else a central one."""
         if self.has_best:
-            return answers.recommended(self.record, self.surrogate, 1)
+            return recommended(self.record, self.surrogate, 1)
         return self.record.design.centre
 
     @cached_property

@@ -37,9 +37,9 @@ def _values(scene: Scene, output: int | str, quantity: str, settings: Floats) ->
         raise ValueError(f"quantity must be 'prediction' or 'std', not {quantity!r}")
     (name, fit), sites = scene.fit(output), scene.record.design.features(settings)
     return (
-        (fit.predict(sites), plain(name))
+        (fit.posterior.predict(sites), plain(name))
         if quantity == "prediction"
-        else (fit.std(sites), f"std of {plain(name)}")
+        else (fit.posterior.std(sites), f"std of {plain(name)}")
     )
 
 

@@ -1,0 +1,108 @@
+"""What a user should know before acting on an answer."""
+
+import numpy as np
+
+from bsfnum._support.arrays import Floats
+from bsfnum.campaign.formatting import listed
+from bsfnum.campaign.model.distances import gaps
+from bsfnum.campaign.model.doubts import Doubt, naming, unconfirmed
+from bsfnum.campaign.model.objectives import Forecast
+from bsfnum.campaign.model.surrogate import FEWEST, Surrogate
+from bsfnum.campaign.record.record import Record
+
+_FAR_SHARE = 0.95  # of the design, which is nearer to a run than a recipe that is called far
+_LEAST_FAR = 0.25  # of the design's size
+_REACH = 2.0  # deviations, which take in both an unconfirmed result and what was expected of it
+
+
+def of_recommendation(record: Record, surrogate: Surrogate, settings: Floats) -> list[str]:
+    """Say what is wrong with the first of some recipes, and what might displace any of them."""
+    if not len(settings):
+        return ["no recipe is left that has not failed"]
+    model = surrogate.goal_model(record)
+    forecast = model.at(settings[:1])
+    texts = []
+    if not forecast.likely[0]:
+        windows = record.aims.specifications
+        hard = [name for name, log in forecast.log_chances.items() if log[0] < np.log(0.5)]
+        wishes = listed(windows[name].wording(name) for name in hard or windows)
+        texts.append(f"no recipe is likely to meet {wishes}; this is the nearest")
+    counts = [len(record.measurements[record.columns.index(n)].ids) for n in record.aims.measured]
+    if min(counts, default=FEWEST) < FEWEST:
+        texts.append(f"with only {min(counts)} results, this is little more than a guess")
+    elif counts and _is_far(record, settings[:1]):
+        texts.append("this recipe is far from every run, so make it before you rely on it")
+    if (
+        model.feasibility is not None
+        and model.feasibility.posterior.predict(forecast.sites)[0] < 0.5
+    ):
+        texts.append("runs like this one tend to fail")
+    return texts + of_unconfirmed(record, surrogate, settings)
+
+
+def _is_far(record: Record, setting: Floats) -> bool:
+    design = record.design
+    runs = record.settings(record.observations)
+    gap = gaps(design, setting, runs)[0]
+    if gap <= _LEAST_FAR:
+        return False
+    return bool(gap > 1.001 * np.quantile(gaps(design, design.filling, runs), _FAR_SHARE))
+
+
+def of_whole_model(record: Record, surrogate: Surrogate) -> list[str]:
+    """Name every unconfirmed result, for an answer that any of them could change."""
+    return _could_change(unconfirmed(record, surrogate))
+
+
+def _could_change(found: list[Doubt]) -> list[str]:
+    if not found:
+        return []
+    return [f"{naming(found)}, and could change this answer; correct it, or run it again"]
+
+
+def of_unconfirmed(record: Record, surrogate: Surrogate, settings: Floats) -> list[str]:
+    """Name the unconfirmed results that could change an answer, whichever way they turn out.
+
+    One could if its run, at the better of what was measured and what was expected, would meet the
+    specifications and be beaten by no recipe of the answer. So could one beside such a recipe.
+    """
+    found = unconfirmed(record, surrogate, record.aims.goals)
+    if not found:
+        return []
+    model = surrogate.goal_model(record)
+    doubted = model.at(record.settings([record.runs[each.id] for each in found]))
+    answer = model.at(settings)
+    hopes = _merits(doubted, _REACH)
+    rivals = _merits(answer, 0)[answer.likely]
+    matters = np.ones(len(found), bool)
+    if record.aims.objectives:
+        matters = np.array([not (rivals > hope).all(axis=1).any() for hope in hopes])
+    for name, window in record.aims.specifications.items():
+        low, high = window.ends
+        marginal = doubted.marginals[name]
+        matters &= (marginal.at(-_REACH) <= high) & (low <= marginal.at(_REACH))
+    if len(settings):
+        nearest = _nearest_runs(record, settings)
+        matters |= np.isin([each.id for each in found], nearest)
+    return _could_change([each for each, counts in zip(found, matters, strict=True) if counts])
+
+
+def _merits(forecast: Forecast, reach: float) -> Floats:
+    """Give the (settings, objectives) best merits within that many deviations, or their score."""
+    aims = forecast.model.aims
+    columns = []
+    for name, goal in aims.objectives.items():
+        marginal = forecast.marginals[name]
+        columns.append(goal.best_between(marginal.at(-reach), marginal.at(reach)))
+    merits = np.reshape(columns, (len(columns), len(forecast))).T
+    if aims.is_weighted:
+        return merits @ np.array([[goal.weight] for goal in aims.objectives.values()], np.float64)
+    return merits
+
+
+def _nearest_runs(record: Record, settings: Floats) -> list[int]:
+    design = record.design
+    runs = record.observations
+    sites = design.features(record.settings(runs))
+    distances = design.distance.squared_distances(design.features(settings), sites)
+    return [runs[row].id for row in distances.argmin(axis=1).tolist()]

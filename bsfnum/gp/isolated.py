@@ -1,0 +1,88 @@
+"""Results that count at their own sites, and that the smooth fit leaves out."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bsfnum._support.arrays import Bools, Floats, Ints
+from bsfnum.gp.frame import Frame
+from bsfnum.gp.kernels import Kernel
+from bsfnum.gp.marginal import Marginal
+from bsfnum.gp.sites import Sites, chunks, stacked
+
+_SAME = 1e-11  # a squared distance, within which two sites are one but for rounding
+_REACH = 1.96  # deviations: a 95% interval just holds both the result and what the others predict
+
+
+class _Location(NamedTuple):
+    """Where some sites lie among the isolated results.
+
+    Attributes:
+        nearness: Falls from one at the nearest to zero, where another run is as near.
+    """
+
+    nearest: Ints
+    nearness: Floats
+    is_there: Bools
+
+
+@dataclass(frozen=True, eq=False)
+class Isolated:
+    """Each is the median at its own site, and moves no other median.
+
+    Where it is the nearest run, the interval reaches towards it. At its own site, until a repeat
+    confirms it, the interval reaches back to what the other results predict.
+
+    Attributes:
+        values: Latent, as are `misses`, by which they exceed what the others predict.
+        noises: The variance of each value's noise.
+        others: The sites of the other results, and of any that are pending.
+    """
+
+    sites: Sites
+    values: Floats
+    misses: Floats
+    noises: Floats
+    is_confirmed: Bools
+    others: Sites
+    distance: Frame | Kernel
+
+    def confirmed(self) -> "Isolated | None":
+        rows = np.flatnonzero(self.is_confirmed)
+        if not len(rows):
+            return None
+        fields = self.sites, self.values, self.misses, self.noises, self.is_confirmed
+        sites, values, misses, noises, is_confirmed = (field[rows] for field in fields)
+        return Isolated(sites, values, misses, noises, is_confirmed, self.others, self.distance)
+
+    def beside(self, pending: Sites) -> "Isolated":
+        return replace(self, others=stacked(self.others, pending))
+
+    def _locate(self, sites: Sites) -> _Location:
+        distances = self.distance.squared_distances(sites, self.sites)
+        own = distances.min(axis=1)
+        parts = chunks(sites.shape[0], self.others.shape[0])
+        rivals = [self.distance.squared_distances(sites[p], self.others).min(axis=1) for p in parts]
+        nearness = 1 - own / np.concatenate(rivals).clip(min=_SAME)
+        return _Location(
+            distances.argmin(axis=1), np.where(nearness > 1e-9, nearness, 0), own < _SAME
+        )
+
+    def in_doubt(self, sites: Sites) -> Bools:
+        """Mark the sites whose nearest run is unconfirmed."""
+        nearest, nearness, _ = self._locate(sites)
+        return (nearness > 0) & ~self.is_confirmed[nearest]
+
+    def applied(self, marginal: Marginal, sites: Sites, noise: Floats) -> Marginal:
+        """Amend the marginal of the other results, which includes the variances `noise`."""
+        nearest, nearness, is_there = self._locate(sites)
+        back = np.where(self.is_confirmed[nearest], 0, -1)
+        doubts = np.where(is_there, back, nearness) * self.misses[nearest] / _REACH
+        usual = np.where(is_there, np.sqrt(self.noises[nearest] + noise), marginal.above)
+        return replace(
+            marginal,
+            median=np.where(is_there, self.values[nearest], marginal.median),
+            below=np.hypot(usual, doubts.clip(max=0)),
+            above=np.hypot(usual, doubts.clip(min=0)),
+        )

@@ -1,0 +1,275 @@
+"""One output's posterior, and how well it predicts the results that it was not given."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bsfnum._support.arrays import Bools, Floats, Ints
+from bsfnum._support.memory import require_memory
+from bsfnum.gp.censoring import conditioned
+from bsfnum.gp.kernels import PolynomialKernel
+from bsfnum.gp.likelihood import Observations
+from bsfnum.gp.posterior import Posterior
+from bsfnum.gp.process import Hyperparameters
+from bsfnum.gp.sites import Sites, chunks
+from bsfnum.gp.surprises import Comparison
+from bsfnum.gp.transforms import Linear, Probit, centre_and_spread
+from bsfnum.gp.tuning import Tuner, weighed
+from bsfnum.gp.isolated import Isolated
+
+_NARROW = 0.1  # of an output's spread: an interval with no room in it for a gross miss
+_TWIN = 0.02  # of the median distance between sites, as the kernel sees them
+
+
+@dataclass(frozen=True, eq=False)
+class OutputFit:
+    """The fit of one output's rows. The cubic work waits until `posterior` is needed.
+
+    Attributes:
+        subset_posterior: Given only the few hundred observations that tuning saw.
+        tuner: What tuned its kernels, unless the output is a pass or a fail.
+        data: The observations of the rows that are no surprise.
+        sites, values: Of every row, as told.
+        owners: Each row's place in `data`, or -1 for a surprise.
+        groups: A number that the rows of one site share.
+        unconfirmed: The surprises that have not been repeated.
+        contradicted: Those whose repeat agreed with the others instead. They have no weight.
+    """
+
+    subset_posterior: Posterior
+    tuner: Tuner | None
+    data: Observations
+    sites: Sites
+    values: Floats
+    weights: Floats
+    owners: Ints
+    groups: Ints
+    unconfirmed: Ints
+    contradicted: Ints
+
+    @property
+    def surprises(self) -> Ints:
+        """The rows that the others cannot explain, and that the smooth fit leaves out."""
+        return np.flatnonzero(self.owners < 0)
+
+    @cached_property
+    def _centre_and_spread(self) -> tuple[float, float]:
+        ordinary = self.owners >= 0
+        return centre_and_spread(self.values[ordinary], self.weights[ordinary])
+
+    @property
+    def centre(self) -> float:
+        return self._centre_and_spread[0]
+
+    @property
+    def spread(self) -> float:
+        """The deviation of the results that are no surprise, which is 0 if they never varied."""
+        return self._centre_and_spread[1]
+
+    @property
+    def _is_whole(self) -> bool:
+        return len(self.data.values) == len(self.subset_posterior.processes[0].data.values)
+
+    @property
+    def is_conditioned(self) -> bool:
+        """Whether the cubic work has been done."""
+        return self._is_whole or "posterior" in vars(self)
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        posterior = self.subset_posterior
+        if not self._is_whole:
+            size = len(self.data.values)
+            job = f"a smooth fit of {size:,} points"
+            require_memory(
+                (len(posterior.shares) + 2) * size**2, job, "use fewer points or outputs"
+            )
+            processes = [conditioned(p.hyperparameters, self.data) for p in posterior.processes]
+            posterior = replace(posterior, processes=processes)
+        return replace(posterior, isolated=self._isolated(posterior))
+
+    def _isolated(self, smooth: Posterior) -> Isolated | None:
+        rows = np.setdiff1d(self.surprises, self.contradicted)
+        if not len(rows):
+            return None
+        _, first, groups = np.unique(self.groups[rows], return_index=True, return_inverse=True)
+        latent = smooth.transform.forward(self.values[rows]).clip(-1e100, 1e100)
+        counts = np.bincount(groups)
+        values = np.bincount(groups, latent) / counts
+        scatter = np.bincount(groups, np.square(latent - values[groups])) / counts
+        sites = self.sites[rows[first]]
+        return Isolated(
+            sites,
+            values,
+            misses=values - smooth.moments(sites)[0],
+            noises=smooth.noise(sites) / counts + scatter,
+            is_confirmed=~np.isin(rows[first], self.unconfirmed),
+            others=self.data.sites,
+            distance=smooth.layout.distance(self.sites),
+        )
+
+    @cached_property
+    def search_posterior(self) -> Posterior:
+        """The posterior reweighed for seeking an optimum: see `Tuner.for_optimization`."""
+        posterior = self.posterior.confirmed
+        if self.tuner is None or not self._is_whole:
+            return posterior
+        known = {id(each.hyperparameters): each for each in posterior.processes}
+        candidates = [each.hyperparameters for each in posterior.processes]
+        kept, shares = weighed(candidates + self.tuner.for_optimization(), 4, posterior.defaults)
+        processes = [known.get(id(each)) or conditioned(each, self.tuner.data) for each in kept]
+        return replace(posterior, processes=processes, shares=shares)
+
+    @property
+    def planning_hyperparameters(self) -> Hyperparameters:
+        """The best that can bend anywhere, as a polynomial cannot."""
+        if self.tuner is None:
+            return self.subset_posterior.processes[0].hyperparameters
+        found = self.tuner.candidates
+        return next(each for each in found if not isinstance(each.kernel.first, PolynomialKernel))
+
+    # Results beside what the others predict
+
+    @cached_property
+    def _left_out_latent(self) -> Floats:
+        """Each observation's mean given the others.
+
+        Twins, which the kernel can hardly tell apart, are left out together. Otherwise a recipe
+        that was repeated at another value of an idle factor would be predicted from itself.
+        """
+        posterior = self.posterior
+        means = np.array([each.data.values - each.errors for each in posterior.processes])
+        for twins, rows in self._twins().items():
+            group = np.array(twins)
+            for own, process in zip(means, posterior.processes, strict=True):
+                errors = process.fit.errors_without(group)[np.searchsorted(group, rows)]
+                own[rows] = process.data.values[rows] - errors
+        return np.asarray(posterior.shares @ means)
+
+    def _twins(self) -> dict[tuple[int, ...], list[int]]:
+        """Give each set of twins, and the observations whose set it is."""
+        kernel = self.planning_hyperparameters.kernel
+        sites = self.data.sites
+        size = sites.shape[0]
+        found: dict[tuple[int, ...], list[int]] = {}
+        reach = math.inf
+        for part in chunks(size, size):
+            distances = kernel.squared_distances(sites[part], sites)
+            reach = min(reach, _TWIN**2 * float(np.median(distances[:: len(distances) // 16 + 1])))
+            near = distances <= reach
+            counts = near.sum(axis=1)
+            for row in np.flatnonzero((counts > 1) & (counts <= min(size // 2, 32))).tolist():
+                twins = tuple(np.flatnonzero(near[row]).tolist())
+                found.setdefault(twins, []).append(part.start + row)
+        return found
+
+    @cached_property
+    def _left_out(self) -> Floats:
+        posterior = self.posterior
+        totals = [
+            each.error_variances - each.scale * each.fit.ratios for each in posterior.processes
+        ]
+        variances = (posterior.shares @ np.array(totals)).clip(min=0)
+        return posterior.transform.prediction(self._left_out_latent, variances)
+
+    @property
+    def left_out(self) -> Floats:
+        """Each row's prediction from the other sites."""
+        predictions = self._left_out[self.owners]
+        if len(self.surprises):
+            predictions[self.surprises] = self.posterior.smooth.predict(self.sites[self.surprises])
+        return predictions
+
+    def _rms(self, sizes: Floats) -> float:
+        shape = self.posterior.shape(self.data.sites)
+        return math.hypot(*centre_and_spread(sizes, self.data.weights * shape))
+
+    @cached_property
+    def error(self) -> float:
+        """The root mean square error in predicting each site from the others."""
+        transform = self.posterior.transform
+        censoring = self.data.censoring
+        if isinstance(transform, Probit):
+            return self._rms((censoring > 0) - self._left_out)
+        told = np.where(censoring, self.data.limits, self.data.values)
+        misses = transform.unbounded_inverse(told) - self._left_out
+        return self._rms(np.where(censoring * misses < 0, 0, misses))
+
+    @property
+    def noise_std(self) -> float:
+        """The deviation of a measurement of median weight, as a root mean square over the sites."""
+        posterior = self.posterior.smooth
+        if isinstance(posterior.transform, Probit):
+            return self._rms(np.sqrt(self._left_out * (1 - self._left_out)))
+        deviations = np.sqrt(posterior.noise(self.data.sites))
+        at_runs = posterior.marginal(self.data.sites[:0])
+        median = np.where(self.data.censoring, self.data.limits, self.data.values)
+        return self._rms(replace(at_runs, median=median, below=deviations, above=deviations).std)
+
+    @property
+    def squared_scores(self) -> Floats:
+        """Each observation's squared leave-one-out residual, over what was expected of it."""
+        posterior = self.posterior
+        errors = posterior.shares @ np.array([each.errors for each in posterior.processes])
+        expected = posterior.shares @ np.array([p.error_variances for p in posterior.processes])
+        # A noisy corner needs more observations, so its noise is no excuse.
+        noises = posterior.noise(self.data.sites)
+        weights = self.data.weights * posterior.shape(self.data.sites)
+        return np.asarray(errors**2 / (expected - (noises - noises.mean()) / weights))
+
+    @property
+    def meant(self) -> Floats:
+        """What each of `surprises` would be without a slip, or NaN if it does not look mistyped.
+
+        It looks so if it lies outside the other results, and a slip of the sign or the decimal
+        point would put it among them. Inside them, the slip must match a precise prediction.
+        """
+        values = self.values[self.surprises]
+        comparison = _compared(self.posterior, self.sites[self.surprises], values)
+        if comparison is None:
+            return values
+        others = self.values[self.owners >= 0]
+        nearest = comparison.nearest_slips()
+        margin = (others.max() / 2 - others.min() / 2) / 2 + 1e-9 * np.abs(nearest)
+        is_outside = (values < others.min()) | (values > others.max())
+        is_among = (others.min() - margin <= nearest) & (nearest <= others.max() + margin)
+        # Any value can be shrunk to lie among results that reach zero.
+        is_among &= (others.min() > 0) | (others.max() < 0)
+        expected = comparison.transform.unbounded_inverse(comparison.means)
+        fits = comparison.fits_a_slip(self.subset_posterior.defaults)
+        is_precise = fits & (np.abs(nearest / 2 - expected / 2) < 0.01 * np.abs(expected))
+        looks_so = np.where(is_outside, is_among | fits, is_precise)
+        return np.where(looks_so, nearest, np.nan)
+
+    def expects(self, sites: Sites, values: Floats) -> Bools:
+        """Tell which new results would be no surprise to a refit. It errs towards False.
+
+        A refit knows more, so lying inside today's interval is enough only where that interval is
+        mostly noise, or is narrow.
+        """
+        comparison = _compared(self.subset_posterior, sites, values)
+        if comparison is None:
+            return np.ones(len(values), bool)
+        if 4 * len(values) > len(self.data.values) or not self.spread:
+            return np.zeros(len(values), bool)
+        posterior = self.subset_posterior
+        defaults = posterior.defaults
+        noises = posterior.noise(sites)
+        # Suspects are sought under even noise, so a noisy corner is no excuse.
+        even = np.minimum(noises, posterior.noise(self.data.sites).mean())
+        variances = comparison.deviations**2 - noises
+        reach = defaults.suspect_deviations * np.sqrt(variances + even)
+        inside = np.abs(comparison.misses) < 0.8 * reach
+        narrow = (reach < _NARROW) & ~comparison.fits_a_slip(defaults)
+        return np.asarray(inside & ((variances < even) | narrow))
+
+
+def _compared(posterior: Posterior, sites: Sites, values: Floats) -> Comparison | None:
+    """Set some results beside their predictions, unless the output is a pass or a fail."""
+    if not isinstance(posterior.transform, Linear):
+        return None
+    means, variances = posterior.moments(sites)
+    deviations = np.sqrt(variances + posterior.noise(sites))
+    return Comparison(posterior.transform, values, means, deviations, posterior.freedom)
