@@ -14,21 +14,21 @@ from bsfnum._files.storage import PathLike
 from bsfnum._support.checks import as_count, as_positive, require_type
 from bsfnum._support.tensors import as_floats, next_seed
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import bench_sheet, revisions, running
+from bsfnum.campaign import arguments, bench_sheet, revisions, running
 from bsfnum.campaign.acquisition import asking
 from bsfnum.campaign.analysis import stopping
+from bsfnum.campaign.arguments import PointsLike, ValuesLike
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.goals import Aims, Goal
-from bsfnum.campaign.intake import inputs, surprises, telling
+from bsfnum.campaign.intake import surprises, telling
 from bsfnum.campaign.intake.columns import output_names
-from bsfnum.campaign.intake.inputs import PointsLike, ValuesLike
 from bsfnum.campaign.intake.receipt import Line, Receipt, SurpriseWarning
 from bsfnum.campaign.intake.reconcile import Changed, Ledger
 from bsfnum.campaign.model.surrogate import Surrogate
 from bsfnum.campaign.plan import read_plan
 from bsfnum.campaign.queries import Insight
 from bsfnum.campaign.record import events, migration
-from bsfnum.campaign.record.events import Header, Names
+from bsfnum.campaign.record.events import Header
 from bsfnum.campaign.record.record import Record
 from bsfnum.campaign.state import State
 from bsfnum.design.design import Design, DomainLike
@@ -156,18 +156,16 @@ class Campaign(Insight):
     def __setstate__(self, record: Record) -> None:
         self._state = State(record)
 
-    def _enter(
-        self, kind: type[events.Change], ledger: Ledger, outputs: Names | None = None
-    ) -> Receipt:
+    def _enter(self, kind: type[events.Change], ledger: Ledger) -> Receipt:
         """Commit what a call has worked out, and look it over."""
-        before, runs = self._record, tuple(ledger.runs.values())
+        before = self._record
+        runs = tuple(ledger.runs.values())
         if runs:
-            named = outputs if any(run.results for run in runs) and not before.outputs else None
-            after = before.after(event := kind(runs, named))
+            names_outputs = not before.outputs and any(run.results for run in runs)
+            event = kind(runs, ledger.outputs if names_outputs else None)
+            after = before.after(event)
             ledger.lines += self._surrogate.suspects(before, after)
-            ledger.lines += surprises.in_settings(before, after, runs)
-            ledger.lines += surprises.copies(before, after, runs)
-            ledger.lines += surprises.hidden_factors(before, after, runs)
+            ledger.lines += surprises.in_runs(before, after, runs)
             self._state.commit(event, after)
         return Receipt(tuple(ledger.lines)).warn(stacklevel=3)
 
@@ -238,9 +236,9 @@ class Campaign(Insight):
         with self._state.lock:
             if bench_sheet.is_path(points):
                 points = bench_sheet.read_sheet(
-                    self._record, points, telling.as_outputs(values), sheet, decimal
+                    self._record, points, arguments.as_outputs(values), sheet, decimal
                 )
-            return target._enter(events.Tell, *telling.told(self._record, points, values, changed))
+            return target._enter(events.Tell, arguments.told(self._record, points, values, changed))
 
     def fail(self, points: PointsLike, reason: str = "", *, changed: Changed = None) -> Receipt:
         """Record runs that gave no result, by their points or IDs. Later asks keep away.
@@ -252,8 +250,7 @@ class Campaign(Insight):
         """
         require_type(reason, str, "reason")
         with self._state.lock:
-            rows = inputs.failures(self._record, points, reason)
-            return self._enter(events.Fail, Ledger(self._record, changed).enter(rows))
+            return self._enter(events.Fail, arguments.failed(self._record, points, reason, changed))
 
     def correct(self, point_id: int, cells: Mapping[str, Cell]) -> Receipt:
         """Replace some of a run's results, settings, notes or its status.

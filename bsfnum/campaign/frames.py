@@ -6,8 +6,9 @@ import numpy as np
 import pandas
 
 from bsfnum._support.arrays import Floats
+from bsfnum.campaign import arguments
 from bsfnum.campaign.batch import Batch
-from bsfnum.campaign.intake import inputs, matching
+from bsfnum.campaign.intake import matching
 from bsfnum.campaign.intake.rows import Row
 from bsfnum.campaign.record.record import Record
 from bsfnum.tables.table import ID
@@ -25,12 +26,12 @@ def results_frame(record: Record) -> pandas.DataFrame:
     return _frame(record, [run.id for run in runs], record.settings(runs), record.results(runs))
 
 
-def blank_sheet(record: Record, points: inputs.PointsLike) -> pandas.DataFrame:
+def blank_sheet(record: Record, points: arguments.PointsLike) -> pandas.DataFrame:
     """Give IDs to the points that await results. Any other row is a new experiment."""
     if isinstance(points, Batch):
-        rows = inputs.plain_rows(record, points)
+        rows = arguments.plain_rows(record, points)
     else:
-        rows = [Row("", None, each, each > 0) for each in inputs.settings_of(record, points)]
+        rows = [Row("", None, each, each > 0) for each in arguments.settings_of(record, points)]
     runs = matching.of_points(record, rows)
     ids = [run.id if run and run.status in ("pending", "partial") else None for run in runs]
     settings = np.reshape([row.settings for row in rows], (-1, len(record.design.names)))

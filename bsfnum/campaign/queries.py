@@ -11,12 +11,11 @@ from bsfnum._files.storage import PathLike, write_bytes
 from bsfnum._support.checks import as_count, require_type
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.smooth import SmoothPosterior
-from bsfnum.campaign import bench_sheet
+from bsfnum.campaign import arguments, bench_sheet
 from bsfnum.campaign.analysis.status import Status, status
+from bsfnum.campaign.arguments import PointsLike
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.goals import Goal
-from bsfnum.campaign.intake import inputs
-from bsfnum.campaign.intake.inputs import PointsLike
 from bsfnum.campaign.intake.telling import find_run
 from bsfnum.campaign.model.surrogate import NO_MODEL, Surrogate
 from bsfnum.campaign.record.record import Record
@@ -128,7 +127,7 @@ class Insight:
         record = self._record
         if not isinstance(points, Points) or isinstance(points, Batch):
             device = points.parameters.device if isinstance(points, Batch) else None
-            points = record.design.to_points(inputs.settings_of(record, points)).to(device)
+            points = record.design.to_points(arguments.settings_of(record, points)).to(device)
         fitted = [k for k, fit in enumerate(self._surrogate.fits(record)) if fit is not None]
         predictions = []
         for known in method(self._surrogate.posterior(record, fitted), points):
@@ -174,7 +173,7 @@ class Insight:
             raise RuntimeError(NO_MODEL)
         if bench_sheet.is_path(points):
             points = bench_sheet.read_sheet(record, points, (), sheet, decimal, MAX_ROWS)
-        return described(record, self._surrogate, inputs.settings_of(record, points))
+        return described(record, self._surrogate, arguments.settings_of(record, points))
 
     @property
     def design(self) -> Design:

@@ -8,11 +8,11 @@ import numpy as np
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from bsfnum.campaign import arguments
 from bsfnum.campaign.acquisition.asking import next_runs
 from bsfnum.campaign.analysis.stopping import Rules
+from bsfnum.campaign.arguments import ValuesLike
 from bsfnum.campaign.batch import Batch
-from bsfnum.campaign.intake import inputs
-from bsfnum.campaign.intake.inputs import ValuesLike
 from bsfnum.campaign.intake.reconcile import Ledger
 from bsfnum.campaign.intake.rows import Rows, as_results
 from bsfnum.campaign.record.events import Ask, Run, Tell
@@ -83,8 +83,8 @@ def _record(state: State, batch: Batch, returned: ValuesLike) -> None:
     try:
         with state.lock:
             record = state.record
-            told = inputs.with_values(
-                record, Rows(inputs.plain_rows(record, batch), False), returned
+            told = arguments.with_values(
+                record, Rows(arguments.plain_rows(record, batch), False), returned
             )
             for k, row in enumerate(told.rows):
                 values = np.array([row.results or [math.nan]], np.float64)

@@ -39,6 +39,13 @@ def output_names(design: Design, names: str | Iterable[str]) -> Names:
     return outputs
 
 
+def names_runs(record: Record, table: Table) -> bool:
+    """Tell whether a table says which run each row is, by an ID or by all its settings."""
+    settings = record.design.names
+    table = table.spelt_as([ID, *settings, *record.columns])
+    return ID in table or all(name in table for name in settings)
+
+
 class Sheet:
     """A table whose columns are spelt as the campaign spells them. Empty rows are left out.
 
@@ -70,10 +77,6 @@ class Sheet:
         """Tell whether a column is numbers under no header, as an index that was saved is."""
         cells = self.table.cells(name) if name.startswith("Unnamed: ") else ["named"]
         return all(cell is None or as_number(cell) is not None for cell in cells)
-
-    @property
-    def names_runs(self) -> bool:
-        return ID in self.table or all(name in self.table for name in self.record.design.names)
 
     # Which runs
 

@@ -87,9 +87,11 @@ class Receipt:
         counts.update({"still pending": sum(line.text == "pending" for line in self.lines)})
         summary = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
         details = _first(self._texts("surprise", "changed", "ignored", "named"))
-        return "\n".join([summary] * bool(summary) + details) or "nothing new"
+        return "\n".join([summary, *details] if summary else details) or "nothing new"
 
 
 def _first(lines: list[str]) -> list[str]:
     more = len(lines) - _MOST_LINES
-    return lines[:_MOST_LINES] + [f"and {more} more, which are in receipt.lines"] * (more > 0)
+    if more <= 0:
+        return lines
+    return [*lines[:_MOST_LINES], f"and {more} more, which are in receipt.lines"]

@@ -9,7 +9,7 @@ from bsfnum._support.arrays import Floats
 from bsfnum.campaign.intake import matching
 from bsfnum.campaign.intake.receipt import Kind, Line
 from bsfnum.campaign.intake.rows import Row, Rows, require_room
-from bsfnum.campaign.record.events import Change, Run
+from bsfnum.campaign.record.events import Change, Names, Run
 from bsfnum.campaign.record.record import Record
 from bsfnum.tables.table import ID, agree, shown
 
@@ -20,7 +20,11 @@ _MOST_FAULTS = 8
 
 
 class Ledger:
-    """The work of one call, which touches nothing until its `runs` are committed as an event."""
+    """The work of one call, which touches nothing until its `runs` are committed as an event.
+
+    Attributes:
+        outputs: The names of the results, if they came with any.
+    """
 
     def __init__(self, record: Record, changed: Changed = None) -> None:
         if changed not in (None, "correct", "replicate"):
@@ -28,15 +32,21 @@ class Ledger:
         self.record, self.changed = record, changed
         self.runs: dict[int, Run] = {}
         self.lines: list[Line] = []
-        self._names, self._next_id = record.columns, record.next_id
+        self.outputs: Names | None = None
+        self._next_id = record.next_id
         self._faults: list[str] = []
+
+    @property
+    def _names(self) -> Names:
+        return self.outputs or self.record.columns
 
     def say(self, kind: Kind, run: Run | None, text: str) -> None:
         self.lines.append(Line(kind, run and run.id, text))
 
     def enter(self, told: Rows) -> "Ledger":
         """Take in all the rows, or refuse them all."""
-        record, self._names = self.record, told.outputs or self._names
+        record = self.record
+        self.outputs = told.outputs
         self.lines += told.lines
         for row in told.rows:
             self._check(row, told)
@@ -59,8 +69,10 @@ class Ledger:
 
     def require_no_faults(self) -> None:
         if faults := self._faults:
-            more = [f"And {len(faults) - _MOST_FAULTS} more."] * (len(faults) > _MOST_FAULTS)
-            raise ValueError("\n".join([*faults[:_MOST_FAULTS], *more, "Nothing was recorded."]))
+            lines = faults[:_MOST_FAULTS]
+            if len(faults) > _MOST_FAULTS:
+                lines.append(f"And {len(faults) - _MOST_FAULTS} more.")
+            raise ValueError("\n".join([*lines, "Nothing was recorded."]))
 
     def _check(self, row: Row, told: Rows) -> None:
         width = self.record.width
@@ -176,11 +188,10 @@ class Ledger:
                 "The record had that, and has been corrected since: update the row, or pass "
                 'changed="correct" to go back.'
             )
-        aside = " To set its results aside, use exclude." * (row.status == "failed")
-        return (
-            'Pass changed="correct" to replace that, or changed="replicate" if it was run again.'
-            + aside
-        )
+        cure = 'Pass changed="correct" to replace that, or changed="replicate" if it was run again.'
+        if row.status == "failed":
+            cure += " To set its results aside, use exclude."
+        return cure
 
     def _is_same_blend(self, run: Run, row: Row) -> bool:
         return bool(self.record.design.matches(row.settings[None], np.array([run.settings]))[0])

@@ -1,6 +1,6 @@
 """What the user said, one run a row, before it is compared with the record."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from bsfnum._support.arrays import Floats
 from bsfnum.campaign.intake.receipt import Line
 from bsfnum.campaign.record.events import Names, Results
+from bsfnum.campaign.record.record import Record
 from bsfnum.gp import MAX_POINTS
-from bsfnum.tables.table import Cell
+from bsfnum.tables.table import Cell, agree
 
 
 class Row(NamedTuple):
@@ -51,6 +52,20 @@ class Rows:
     from_table: bool
     outputs: Names | None = None
     lines: list[Line] = field(default_factory=list)
+
+
+def point_rows(record: Record, settings: Floats, ids: Sequence[int] | None) -> list[Row]:
+    """Give the rows of some points. A batch's `ids` count if they are this campaign's."""
+    require_room(len(settings))
+    unstated = np.zeros(settings.shape[1], bool)
+    rows = []
+    for number, own in enumerate(settings):
+        run = None if ids is None else record.runs.get(ids[number])
+        id = None
+        if run is not None and (agree(run.planned, own).all() or agree(run.settings, own).all()):
+            id = run.id
+        rows.append(Row(f"points row {number}", id, own, unstated))
+    return rows
 
 
 def as_results(values: Floats) -> list[Results]:

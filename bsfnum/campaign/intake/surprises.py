@@ -15,6 +15,13 @@ from bsfnum.tables.table import ID, shown
 _NEAR = 0.02  # of each factor's range: about what rounding to whole percent moves a blend
 
 
+def in_runs(before: Record, after: Record, runs: Sequence[Run]) -> Iterator[Line]:
+    """Give all that is surprising, without a model, in the runs that an event changed."""
+    yield from in_settings(before, after, runs)
+    yield from copies(before, after, runs)
+    yield from hidden_factors(before, after, runs)
+
+
 def beyond_the_design(record: Record, runs: Sequence[Run], verb: str) -> Iterator[Line]:
     for row, names in record.design.breaches(record.settings(runs)).items():
         yield Line("surprise", runs[row].id, f"it {verb} outside the design, in {', '.join(names)}")

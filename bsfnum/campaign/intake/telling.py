@@ -1,18 +1,19 @@
-"""Work out what a `tell` or a `correct` would do."""
+"""Work out what a `tell`, a `fail` or a `correct` would do, given its typed table."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from bsfnum._support.arrays import Floats
 from bsfnum._support.checks import require_type
-from bsfnum.campaign.intake import inputs
-from bsfnum.campaign.intake.columns import Sheet
-from bsfnum.campaign.intake.inputs import PointsLike, ValuesLike
+from bsfnum.campaign.intake.columns import Sheet, output_names
 from bsfnum.campaign.intake.reconcile import Changed, Ledger
+from bsfnum.campaign.intake.rows import Rows, require_room
 from bsfnum.campaign.record.events import Names, Run
 from bsfnum.campaign.record.record import Record
-from bsfnum.tables.table import ID, Table, TableLike, fold, is_table, shown
+from bsfnum.tables.table import ID, Table, fold, shown
 
 _SHIFT_CURE = (
     "its rows seem to end in a separator, which made pandas shift every column to the left; read "
@@ -20,55 +21,78 @@ _SHIFT_CURE = (
 )
 
 
-def as_outputs(values: object) -> Names:
-    """Give the names of result columns, if that is what `values` is."""
-    names = (values,) if isinstance(values, str) else values
-    return (
-        tuple(names)
-        if isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)
-        else ()
-    )
+def table_told(
+    record: Record, table: Table, names: Names, changed: Changed, unshifted: Table | None
+) -> Ledger:
+    """Compare a table that holds its own results with the record.
+
+    Args:
+        names: Its result columns, if the caller has named them.
+        unshifted: What the table should have been, if pandas may have shifted its columns.
+    """
+    if unshifted is None:
+        return _entered(record, table, names, changed)
+    try:
+        rival = _entered(record, unshifted, names, changed)
+    except ValueError:
+        return _entered(record, table, names, changed)
+    try:
+        ledger = _entered(record, table, names, changed)
+    except ValueError:
+        ledger = None
+    if ledger is None or _runs_outside(rival) < _runs_outside(ledger):
+        raise ValueError(f"the table cannot be read as it is: {_SHIFT_CURE}")
+    if all(line.text == "pending" for line in ledger.lines):
+        ledger.say("surprise", None, f"the table has no results; if it had, {_SHIFT_CURE}")
+    return ledger
 
 
-def told(
-    record: Record, points: PointsLike, values: "ValuesLike | None", changed: Changed
-) -> tuple[Ledger, Names | None]:
-    """Give the changes, and the outputs' names if they came with any."""
-    points = inputs.as_table(points, (ID, *record.design.names))
-    if not is_table(points) or not (values is None or as_outputs(values)):
-        rows = inputs.results(record, points, values)
-        return Ledger(record, changed).enter(rows), rows.outputs
-
-    def enter(table: TableLike) -> tuple[Ledger, Names | None]:
-        rows = inputs.sheet_rows(record, Table.of(table, "the table"), values)
-        return Ledger(record, changed).enter(rows), rows.outputs
-
-    def faults(table: TableLike) -> float:
-        """Count the runs that would lie outside the design. With no result, it is worse."""
-        try:
-            runs = [run for run in enter(table)[0].runs.values() if run.results]
-        except ValueError:
-            return np.inf
-        return len(record.design.breaches(record.settings(runs)))
-
-    if (unshifted := _unshifted(points)) is not None and (fewer := faults(unshifted)) < np.inf:
-        if fewer < faults(points):
-            raise ValueError(f"the table cannot be read as it is: {_SHIFT_CURE}")
-        ledger, outputs = enter(points)
-        if not any(line.text != "pending" for line in ledger.lines):
-            ledger.say("surprise", None, f"the table has no results; if it had, {_SHIFT_CURE}")
-        return ledger, outputs
-    return enter(points)
+def _entered(record: Record, table: Table, names: Names, changed: Changed) -> Ledger:
+    outputs = output_names(record.design, names) if names else ()
+    if outputs and record.outputs:
+        if set(map(fold, outputs)) != set(map(fold, record.outputs)):
+            raise ValueError(
+                f"this campaign's outputs are {list(record.outputs)}, not {list(outputs)}"
+            )
+        outputs = record.outputs
+    sheet = Sheet(record, table, outputs).without_empty_rows()
+    places = sheet.places()
+    named = outputs or sheet.result_columns(every=False)
+    return Ledger(record, changed).enter(replace(sheet.outcomes(places), outputs=named))
 
 
-def _unshifted(frame: Any) -> Any:
-    """Give what a DataFrame would be if its index were its first columns, if that is possible."""
-    if not hasattr(frame, "iloc") or any(frame.index.names) or frame.empty:
-        return None
-    if frame.iloc[:, -frame.index.nlevels :].notna().any(axis=None):
-        return None
-    whole = frame.set_axis(range(-len(frame.columns), 0), axis=1).reset_index()
-    return whole.iloc[:, : len(frame.columns)].set_axis(frame.columns, axis=1)
+def _runs_outside(ledger: Ledger) -> int:
+    """Count the runs with results that would lie outside the design."""
+    runs = [run for run in ledger.runs.values() if run.results]
+    return len(ledger.record.design.breaches(ledger.record.settings(runs)))
+
+
+def unmeasured_rows(record: Record, table: Table) -> Rows:
+    """Read a table of points, whose values come beside it."""
+    require_room(len(table))
+    sheet = Sheet(record, table)
+    return sheet.outcomes(sheet.places(), measured=False)
+
+
+def failed_rows(record: Record, table: Table) -> Rows:
+    """Read a table of runs that have all failed."""
+    sheet = Sheet(record, table).without_empty_rows()
+    return sheet.outcomes(sheet.places(), failed=True)
+
+
+def failed(record: Record, told: Rows, reason: str, changed: Changed) -> Ledger:
+    rows = [row._replace(status="failed", reason=reason or row.reason) for row in told.rows]
+    return Ledger(record, changed).enter(replace(told, rows=rows))
+
+
+def table_settings(record: Record, table: Table) -> Floats:
+    """Read places to predict at. The table's IDs count only if it lacks some of the settings."""
+    design = record.design
+    table = table.spelt_as([ID, *design.names])
+    if ID in table and not all(name in table for name in design.names):
+        return np.array([row.settings for row in Sheet(record, table).places()])
+    table.require(design.names)
+    return design.checked(design.read(table), table.where)
 
 
 def find_run(record: Record, point_id: Any) -> Run:

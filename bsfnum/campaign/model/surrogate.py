@@ -13,7 +13,7 @@ import torch
 from bsfnum._support.arrays import Floats
 from bsfnum.bezier.smooth import SmoothPosterior, project
 from bsfnum.bezier.smooth.projection import Projected
-from bsfnum.campaign.intake.inputs import PointsLike, as_points
+from bsfnum.campaign.arguments import PointsLike, as_points
 from bsfnum.campaign.intake.receipt import Line
 from bsfnum.campaign.model.feasibility import Risk
 from bsfnum.campaign.model.objectives import Outlook

@@ -2,19 +2,21 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bsfnum._files.journal import Entry, Journal
 from bsfnum._files.storage import PathLike, interpreting, require_version
 from bsfnum._support.arrays import Floats
-from bsfnum.bezier.space import BezierSpace
 from bsfnum.campaign.record import events
 from bsfnum.campaign.record.events import Ask, Event, Fail, Header, Run, Tell
 from bsfnum.campaign.record.record import Record
 from bsfnum.design import Design, Mixture
 from bsfnum.design.factor import tidy
-from bsfnum.points import Points
+
+if TYPE_CHECKING:
+    from bsfnum.points import Points
 
 RELOAD = "Campaign.load(path)"
 
@@ -34,12 +36,17 @@ def load(path: PathLike) -> tuple[Record, Journal, dict[str, float]]:
         return record, journal, errors
 
 
-def _points(entry: Entry) -> Points:
+def _points(entry: Entry) -> "Points":
+    from bsfnum.points import Points  # which needs torch, as only a version 1 file does
+
     return Points(entry["points"], entry["cells"])
 
 
 def _header(entry: Entry) -> Header:
-    space, listed = BezierSpace.from_description(entry["space"]), entry["catalogue"]
+    from bsfnum.bezier.space import BezierSpace
+
+    space = BezierSpace.from_description(entry["space"])
+    listed = entry["catalogue"]
     if entry["mixture"]:
         design = Design(Mixture(**entry["mixture"]))
     elif entry["sums"]:
