@@ -1,5 +1,6 @@
 """An append-only file of events: an SQLite database of JSON entries, the first a header."""
 
+import itertools
 import json
 import sqlite3
 import uuid
@@ -58,6 +59,13 @@ def _insert(database: sqlite3.Connection, entries: Sequence[Entry], first: int) 
     """Compress each entry, which also gives it a checksum."""
     packed = (zlib.compress(json.dumps(e, allow_nan=False).encode(), level=1) for e in entries)
     database.executemany("INSERT INTO entries VALUES (?, ?)", enumerate(packed, first))
+
+
+def _free_table(database: sqlite3.Connection) -> str:
+    """Name a table for the entries of an old format, beside those of any still older."""
+    taken = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    later = (f"former_entries_{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain(["former_entries"], later) if name not in taken)
 
 
 _ENTRIES = "CREATE TABLE entries (revision INTEGER PRIMARY KEY, json BLOB)"
@@ -135,8 +143,7 @@ class Journal:
                     f"nothing was written; call {self.reload}, and repeat this"
                 )
             if self.migrated:
-                database.execute("DROP TABLE IF EXISTS former_entries")
-                database.execute("ALTER TABLE entries RENAME TO former_entries")
+                database.execute(f"ALTER TABLE entries RENAME TO {_free_table(database)}")
                 database.execute(_ENTRIES)
             _insert(database, [*self.migrated, entry], first)
         self.revision, self.token, self.migrated = revision, token, ()
