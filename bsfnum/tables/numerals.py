@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from bsfnum.tables.censored import Censored, side_of, without_sign
 from bsfnum.tables.grids import Percent
 
 MISSING = frozenset(["na", "n/a", "#n/a", "nan", "null", "-", "\N{EN DASH}", "\N{EM DASH}"])
@@ -26,8 +27,13 @@ def _read(text: str, mark: str) -> float | None:
     return Percent(number / 100) if found["percent"] else number
 
 
-def _readings(text: str) -> dict[str, float]:
+def _readings(text: str, censored: bool) -> dict[str, float]:
+    text = without_sign(text) if censored else text
     return {mark: each for mark in _PATTERNS if (each := _read(text, mark)) is not None}
+
+
+def _typed(text: str, number: float) -> float | Censored:
+    return Censored.of(text, number) if side_of(text) else number
 
 
 def as_numbers(
@@ -35,6 +41,7 @@ def as_numbers(
     decimal: str | None,
     usual: str | None,
     where: Callable[[int], str],
+    censored: bool = False,
 ) -> dict[str, list[Any]]:
     """Turn the text that spells numbers into them, and leave other text for the caller to refuse.
 
@@ -43,9 +50,10 @@ def as_numbers(
     Args:
         decimal: The mark, if the user has named it.
         usual: The mark to take for a cell that holds it, if nothing shows another.
+        censored: Whether to read the limit of a cell such as >500 too.
     """
     readings = {
-        name: {cell: _readings(cell) for cell in set(cells) if type(cell) is str}
+        name: {cell: _readings(cell, censored) for cell in set(cells) if type(cell) is str}
         for name, cells in columns.items()
     }
     shown = {
@@ -58,9 +66,9 @@ def as_numbers(
         for text, found in readings[name].items():
             marks = {decimal} if decimal else shown[name] or everywhere or {usual} & set(text)
             if len(set(found.values())) == 1 and (not decimal or decimal in found):
-                values[text] = next(iter(found.values()))
+                values[text] = _typed(text, next(iter(found.values())))
             elif len(found) > 1 and len(marks) == 1:
-                values[text] = found[marks.copy().pop() or "."]
+                values[text] = _typed(text, found[marks.copy().pop() or "."])
             elif len(found) > 1:
                 raise ValueError(
                     f"{where(cells.index(text))} has {text!r} in column {name!r}, which is "

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bsfnum._files.storage import PathLike
+from bsfnum.tables.censored import without_sign
 from bsfnum.tables.grids import Grid, Uncalculated, grids_of
 from bsfnum.tables.numerals import as_numbers
 from bsfnum.tables.table import Table, as_number, fold, loosely, unescaped
@@ -34,6 +35,7 @@ def read_table(
     texts: Collection[str] = (),
     sheet: str | None = None,
     decimal: str | None = None,
+    censored: bool = False,
 ) -> Table:
     """Read the rows under the first row that has the most known names, or else the most words.
 
@@ -42,6 +44,7 @@ def read_table(
         most: The limit on rows.
         sheet: The worksheet, if several have a header.
         decimal: "." or ",", if the file does not show which is its decimal mark.
+        censored: Whether those columns may hold limits, such as >500.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
@@ -71,7 +74,7 @@ def read_table(
             )
     chosen = {name: columns[table.names.index(name)] for name in wanted}
     usual = "." if header.grid.delimiter == "," else None
-    numbers = as_numbers(chosen, decimal, usual, table.where)
+    numbers = as_numbers(chosen, decimal, usual, table.where, censored)
     arrays = [
         np.array(
             numbers.pop(name, None) or [unescaped(c) if isinstance(c, str) else c for c in cells],
@@ -128,7 +131,7 @@ def _require_aligned(
     for row, cells in enumerate(rows):
         if len(cells) > width:
             filled = [k for k in columns if cells[k] is not None]
-            pairs = (f"{cells[k]},{cells[k + 1]}" for k in filled[-3:] if comma)
+            pairs = (f"{without_sign(cells[k])},{cells[k + 1]}" for k in filled[-3:] if comma)
             if any(cells[width:]) or any(re.fullmatch(r"[+-]?\d+,\d+", each) for each in pairs):
                 raise ValueError(
                     f"{table.where(row)} has {len(cells)} cells under a header of {width}: it ends "

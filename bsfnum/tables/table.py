@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bsfnum._support.arrays import Floats
+from bsfnum.tables.censored import Censored, without_sign
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
@@ -82,6 +83,19 @@ def as_number(cell: object) -> float | None:
         text = cell.strip().replace("\N{MINUS SIGN}", "-")
         return float(text) if _PLAIN.fullmatch(text) else None
     return float(cell) if isinstance(cell, numbers.Number | np.bool_) else None  # type: ignore[arg-type]
+
+
+def as_limit(cell: object) -> float | None:
+    """Give a cell's number, or its limit if it is such as >500."""
+    if isinstance(cell, Censored):
+        return cell.limit
+    return as_number(without_sign(cell) if isinstance(cell, str) else cell)
+
+
+def censored_text(sign: str, limit: float) -> str:
+    """Spell a limit so that it has one reading: >1.1250, as the point of >1.125 may group."""
+    number = f"{limit:.15g}"
+    return f"{sign}{number}0" if _GROUPED.fullmatch(number) else f"{sign}{number}"
 
 
 def agree(a: ArrayLike, b: ArrayLike) -> NDArray[np.bool_]:
@@ -176,6 +190,10 @@ class Table:
         labels = [self.rows[row] for row in np.arange(len(self))[rows].tolist()]
         return replace(self, columns=tuple(each[rows] for each in self.columns), rows=labels)
 
+    def with_only(self, name: str, cells: Sequence[object]) -> "Table":
+        """Give the same rows, with one column of these cells."""
+        return replace(self, names=(name,), columns=(np.fromiter(cells, object, len(cells)),))
+
     def spelt_as(self, known: Sequence[str]) -> "Table":
         """Rename the columns that are known ones but for case, spaces, hyphens or underscores."""
         exact, present = {fold(name): name for name in known}, set(map(fold, self.names))
@@ -220,20 +238,31 @@ class Table:
             return [None] * len(self)
         return [None if cell != cell else cell for cell in self[name].tolist()]
 
-    def numbers(self, name: str, advice: str = "correct or clear that cell") -> Floats:
-        """Give a column's finite numbers, with NaN for a blank. `advice` is for other text."""
+    def numbers(
+        self, name: str, advice: str = "correct or clear that cell", censored: bool = False
+    ) -> Floats:
+        """Give a column's finite numbers, with NaN for a blank.
+
+        Args:
+            advice: What to do about other text.
+            censored: Whether a cell such as >500 gives its limit.
+        """
         if name not in self:
             return np.full(len(self), np.nan)
         if (column := self[name]).dtype != object:
             values = column.astype(np.float64)
         else:
-            read = [math.nan if cell is None else as_number(cell) for cell in column]
+            reader = as_limit if censored else as_number
+            read = [math.nan if cell is None else reader(cell) for cell in column]
             if {bool, float} <= set(map(type, column)):  # a stray TRUE is no measurement
                 read = [None if type(c) is bool else n for c, n in zip(column, read, strict=True)]
             values = np.array([math.inf if each is None else each for each in read], np.float64)
         if (wrong := np.isinf(values)).any():
             cell = self.cells(name)[row := int(wrong.argmax())]
-            if isinstance(cell, str) and _PUNCTUATED.fullmatch(cell.strip()):
+            text = cell.strip() if isinstance(cell, str) else ""
+            if censored and text != without_sign(text):
+                advice = "write a limit with a decimal point and no unit, as in >500 or <0.05"
+            elif _PUNCTUATED.fullmatch(text):
                 advice = (
                     "retype it, or read the file with its own decimal=',' or thousands=. Those "
                     "take effect only in a column that holds no words"
@@ -248,15 +277,24 @@ class Table:
 
     def _require_one_reading(self, name: str) -> None:
         """Refuse text whose points could all be separating thousands."""
+        cells = self[name]
         pointed = {
-            row: cell.strip().replace("\N{MINUS SIGN}", "-")
-            for row, cell in enumerate(self[name])
-            if isinstance(cell, str) and "." in cell
+            row: without_sign(cell).replace("\N{MINUS SIGN}", "-")
+            for row, cell in enumerate(cells)
+            if isinstance(cell, str) and "." in cell and not isinstance(cell, Censored)
         }
-        if pointed and all(map(_GROUPED.fullmatch, pointed.values())):
-            row, text = next(iter(pointed.items()))
-            raise ValueError(
-                f"{self.where(row)} has the text {text!r} in column {name!r}, which is ambiguous: "
-                f"{float(text):g} or {text.replace('.', '')}. For the second, read the file with "
-                "thousands='.' and decimal=','; for the first, convert the column to numbers"
+        if not pointed or not all(map(_GROUPED.fullmatch, pointed.values())):
+            return
+        row, number = next(iter(pointed.items()))
+        text = cells[row].strip()
+        if text == without_sign(text):
+            cure = (
+                "For the second, read the file with thousands='.' and decimal=','; for the first, "
+                "convert the column to numbers"
             )
+        else:
+            cure = f"Write {text}0 for the first, or {text.replace('.', '')} for the second"
+        raise ValueError(
+            f"{self.where(row)} has the text {text!r} in column {name!r}, which is ambiguous: "
+            f"{float(number):g} or {number.replace('.', '')}. {cure}"
+        )
