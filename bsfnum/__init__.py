@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         Target,
         Within,
     )
+    from bsfnum.campaign.record.outputs import Output
     from bsfnum.core.ensemble import Ensemble
     from bsfnum.design import Choice, Design, Limit, Mixture, Range
     from bsfnum.fronts.results import PointCloudFitResult, SkeletonFitResult
@@ -63,6 +64,7 @@ __all__ = [
     "Mixture",
     "OptimizationResult",
     "Optimum",
+    "Output",
     "PointCloudFitResult",
     "Points",
     "PreconditionedSGD",
@@ -103,6 +105,7 @@ _HOMES = {
     "bezier.smooth": "SmoothFitResult SmoothPosterior fit_smooth",
     "bezier.space": "BezierSpace",
     "campaign": "Campaign Maximize Minimize Receipt SurpriseWarning Target Within",
+    "campaign.record.outputs": "Output",
     "core.ensemble": "Ensemble",
     "design": "Choice Design Limit Mixture Range",
     "fronts.results": "PointCloudFitResult SkeletonFitResult",

@@ -8,11 +8,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum._support.tensors import as_floats, as_rows, to_numpy
 from bsfnum.campaign.batch import Batch
-from bsfnum.campaign.intake import pairing, telling
+from bsfnum.campaign.intake import pairing, results, telling
 from bsfnum.campaign.intake.columns import names_runs
 from bsfnum.campaign.intake.reconcile import Changed, Ledger
 from bsfnum.campaign.intake.rows import Row, Rows, point_rows
@@ -22,7 +24,7 @@ from bsfnum.design import Design
 from bsfnum.design.cells import Cells
 from bsfnum.design.factor import coordinates
 from bsfnum.points import Points, Samples, unpack
-from bsfnum.tables.table import ID, Table, TableLike, fold, is_table
+from bsfnum.tables.table import ID, Column, Table, TableLike, fold, is_table
 from bsfnum.typing import ArrayLike
 
 if TYPE_CHECKING:
@@ -47,7 +49,7 @@ def told(
         values = _own_values(points) if values is None else values
         return Ledger(record, changed).enter(with_values(record, rows, values))
     names = as_outputs(values)
-    if values is None or names:
+    if values is None or (names and not _are_results(names, record, table)):
         return telling.table_told(record, table, names, changed, _unshifted(points))
     index = cast("Index", table.rows) if hasattr(points, "iloc") else None
     rows = with_values(record, telling.unmeasured_rows(record, table), values, index)
@@ -81,6 +83,12 @@ def as_outputs(values: object) -> Names:
     if isinstance(values, list | tuple) and all(isinstance(each, str) for each in values):
         return tuple(values)
     return ()
+
+
+def _are_results(texts: Sequence[str], record: Record, table: Table) -> bool:
+    """Tell whether a list of text is results, such as [">500", "pass"], and names no column."""
+    columns = set(map(fold, [*table.names, *record.columns]))
+    return columns.isdisjoint(map(fold, texts)) and any(map(results.is_result, texts))
 
 
 def _are_ids(points: object) -> bool:
@@ -201,7 +209,13 @@ def with_values(record: Record, points: Rows, values: Any, index: "Index | None"
     if isinstance(values, Samples):
         points = pairing.in_order_of(record, points, plain_rows(record, values.points))
         values = values.values
-    return pairing.with_array(points, _value_rows(values, len(points.rows)))
+    count = len(points.rows)
+    if isinstance(values, tuple) and count > 1 and any(getattr(v, "ndim", 0) for v in values):
+        raise TypeError("a tuple of arrays could be rows or outputs; stack them as (rows, outputs)")
+    cells = _value_cells(values, count)
+    if cells is not None:
+        return pairing.with_cells(record, points, cells)
+    return pairing.with_array(points, _value_rows(values, count))
 
 
 def _own_values(points: PointsLike) -> ArrayLike:
@@ -212,10 +226,32 @@ def _own_values(points: PointsLike) -> ArrayLike:
     return points.values
 
 
+def _value_cells(values: object, count: int) -> Column | None:
+    """Shape values as `_value_rows` does, if they hold any text or booleans."""
+    if isinstance(values, Tensor) and values.dtype != torch.bool:
+        return None
+    cells = np.array(_plain(values), object)
+    if cells.ndim > 2 or not any(isinstance(cell, str | bool) for cell in cells.flat):
+        return None
+    import pandas
+
+    cells[pandas.isna(cells)] = None
+    if cells.ndim == 2:
+        return cells
+    return cells.reshape(1, -1) if count == 1 else cells.reshape(-1, 1)
+
+
+def _plain(values: Any) -> Any:
+    """Give nested lists of Python's own values, in which a boolean is still one."""
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    if isinstance(values, list | tuple):
+        return [_plain(each) for each in values]
+    return None if isinstance(values, str) and not values.strip() else values
+
+
 def _value_rows(values: object, count: int) -> Floats:
     """Give (rows, outputs) values. A flat list is one output, unless it is for a single point."""
-    if isinstance(values, tuple) and count > 1 and any(getattr(v, "ndim", 0) for v in values):
-        raise TypeError("a tuple of arrays could be rows or outputs; stack them as (rows, outputs)")
     numbers = as_floats(values, "values")
     if count == 1 and numbers.ndim < 2:
         numbers = numbers.reshape(1, -1)

@@ -17,6 +17,7 @@ from bsfnum.campaign.state import State
 from bsfnum.design import Mixture
 from bsfnum.gp import MAX_POINTS
 from bsfnum.tables import Percent, Style, read_table, write_table
+from bsfnum.tables.censored import Censored
 from bsfnum.tables.table import ID, Table, free_name
 
 if TYPE_CHECKING:
@@ -48,11 +49,24 @@ def bench_sheet(
                 styles[name] = Style("hint")
     for name, formula in record.aims.computed.items():
         columns[name], styles[name] = formula(design, settings).round(12), Style("hint")
-    status = record.own_columns()["status"]
-    for name in *record.columns, status, free_name("note", [*columns, *record.columns], "run_"):
+    offers = _typed_columns(record)
+    offers[record.own_columns()["status"]] = ("done", "failed", "excluded")
+    offers[free_name("note", [*columns, *offers], "run_")] = ()
+    for name, options in offers.items():
         columns[name] = np.full(len(runs), None)
-        styles[name] = Style("input", options=("done", "failed", "excluded") * (name == status))
+        styles[name] = Style("input", options)
     return pandas.DataFrame(columns), styles
+
+
+def _typed_columns(record: Record) -> dict[str, tuple[str, ...]]:
+    """Give the columns of results and their errors, each with the words that its cells offer."""
+    offers: dict[str, tuple[str, ...]] = {}
+    for number, name in enumerate(record.columns):
+        words = record.words(number)
+        offers[name] = () if words is None else tuple(words.split("/"))
+        if number in record.error_columns:
+            offers[record.error_columns[number]] = ()
+    return offers
 
 
 def as_grams(record: Record, grams: float | None) -> float | None:
@@ -90,11 +104,22 @@ def read_sheet(
     design, outputs = record.design, outputs or record.outputs or ()
     choices = list(design.categorical)
     known = [ID, *design.names, *(outputs or record.columns), *Aids.of(record).weights.values()]
+    known += record.error_columns.values()
     numeric = set(known).difference(choices) if outputs else None
-    table = read_table(path, known, numeric, most, texts=choices, sheet=sheet, decimal=decimal)
+    table = read_table(
+        path, known, numeric, most, texts=choices, sheet=sheet, decimal=decimal, censored=True
+    )
     totals = {name: mixture.total for mixture in record.design.mixtures for name in mixture.names}
     for name, cells in zip(table.names, table.columns, strict=True):
-        for row in (k for k, cell in enumerate(cells) if isinstance(cell, Percent)):
+        for row, cell in enumerate(cells):
+            if isinstance(cell, Censored) and isinstance(cell.limit, Percent):
+                raise ValueError(
+                    f"{table.where(row)} has the percentage {cell} in column {name!r}, whose limit "
+                    f"could be {100 * cell.limit:.12g} or {cell.limit:.12g}; remove the percent "
+                    "sign, and type the number that is meant"
+                )
+            if not isinstance(cell, Percent):
+                continue
             if name in totals:
                 cells[row] = float(f"{cells[row] * totals[name]:.14g}")
             elif name in choices or not (numeric is None or name in numeric):

@@ -21,7 +21,6 @@ from bsfnum.campaign.arguments import PointsLike, ValuesLike
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.goals import Aims, Goal
 from bsfnum.campaign.intake import surprises, telling
-from bsfnum.campaign.intake.columns import output_names
 from bsfnum.campaign.intake.receipt import Line, Receipt, SurpriseWarning
 from bsfnum.campaign.intake.reconcile import Changed, Ledger
 from bsfnum.campaign.model.surrogate import Surrogate
@@ -29,6 +28,12 @@ from bsfnum.campaign.plan import read_plan
 from bsfnum.campaign.queries import Insight
 from bsfnum.campaign.record import events, migration
 from bsfnum.campaign.record.events import Header
+from bsfnum.campaign.record.outputs import (
+    Output,
+    checked_outputs,
+    plain_outputs,
+    require_free_error_columns,
+)
 from bsfnum.campaign.record.record import Record
 from bsfnum.campaign.state import State
 from bsfnum.design.design import Design, DomainLike
@@ -48,7 +53,8 @@ class Campaign(Insight):
             DataFrame of amounts.
         path: A new file, to which every change is written before the call returns.
         seed: With the same seed and results, the same points are asked for.
-        outputs: The outputs' names. By default the goals or the first table of results give them.
+        outputs: The outputs, each a name or an `Output`. By default the goals or the first table of
+            results name them.
         space: The cells of a catalogue of `Points` that is not on one simplex.
         goals: By output: `Maximize()`, `Minimize()`, `Target(value)` or `Within(low, high)`. With
             none, the campaign learns the whole response.
@@ -74,15 +80,17 @@ class Campaign(Insight):
         path: PathLike | None = None,
         seed: int | None = None,
         *,
-        outputs: str | Sequence[str] | None = None,
+        outputs: str | Output | Sequence[str | Output] | None = None,
         space: BezierSpace | None = None,
         goals: Mapping[str, Goal] | None = None,
         computed: Mapping[str, Mapping[str, object]] | None = None,
     ) -> None:
         design = Design.of(domain, space)
-        names = None if outputs is None else output_names(design, outputs)
+        declared = None if outputs is None else checked_outputs(design, outputs)
+        names = None if declared is None else tuple(each.name for each in declared)
         aims = Aims.checked(goals, computed, design, names)
-        header = Header(design, next_seed(seed), names or aims.measured or None, aims)
+        require_free_error_columns(declared or (), aims.computed)
+        header = Header(design, next_seed(seed), declared or plain_outputs(aims.measured), aims)
         self._state = State(Record(header))
         if path is not None:
             self._state.store(path)
@@ -108,7 +116,7 @@ class Campaign(Insight):
         sheet: str | None = None,
         decimal: str | None = None,
     ) -> tuple["Campaign", Receipt]:
-        """Make coat.campaign from coat.toml or, if it exists, update its design and goals.
+        """Make coat.campaign from coat.toml or, if it exists, update its design, outputs and goals.
 
         Args:
             plan: The TOML file. The campaign's has the same name, ending in .campaign.
@@ -123,8 +131,9 @@ class Campaign(Insight):
         read, path = read_plan(plan), Path(plan).with_suffix(".campaign")
 
         def enter(campaign: Campaign) -> Receipt:
-            revisions.require_outputs(campaign._record, read.outputs)
-            lines = revisions.revise(campaign._state, read.design, read.goals, read.computed).lines
+            outputs = revisions.planned_outputs(campaign._record, read.outputs)
+            state = campaign._state
+            lines = revisions.revise(state, read.design, read.goals, read.computed, outputs).lines
             if history is not None:
                 lines += campaign.tell(history, sheet=sheet, decimal=decimal).lines
             return Receipt(lines)
@@ -143,6 +152,11 @@ class Campaign(Insight):
         receipt = enter(campaign)
         campaign._state.store(path)
         return campaign, receipt
+
+    @property
+    def outputs(self) -> list[Output]:
+        """The measured outputs, with what has been declared of each."""
+        return [self._record.output(number) for number in range(self._record.width)]
 
     def __copy__(self) -> "Campaign":
         return self._holding(State(self._record, None, self._surrogate.copy()))
@@ -222,7 +236,8 @@ class Campaign(Insight):
         Args:
             points: Where they were measured. `Samples`, tables, and the path of an xlsx, csv or tsv
                 file may hold the values too.
-            values: (rows, outputs) numbers, or the names of the table's result columns.
+            values: (rows, outputs) results, or the names of the table's result columns. A result is
+                a number, a limit such as ">500", or a pass or a fail.
             changed: What a cell that differs from the record is: "correct" replaces the record,
                 and "replicate" adds a run. By default it is refused.
             dry_run: Give the receipt, and record nothing.
@@ -253,7 +268,7 @@ class Campaign(Insight):
             return self._enter(events.Fail, arguments.failed(self._record, points, reason, changed))
 
     def correct(self, point_id: int, cells: Mapping[str, Cell]) -> Receipt:
-        """Replace some of a run's results, settings, notes or its status.
+        """Replace some of a run's results, standard errors, settings, notes or its status.
 
         Args:
             point_id: The run.

@@ -1,4 +1,4 @@
-"""Read a campaign's design and goals from TOML."""
+"""Read a campaign's design, outputs and goals from TOML."""
 
 import difflib
 import re
@@ -13,6 +13,7 @@ import numpy as np
 
 from bsfnum._files.storage import PathLike
 from bsfnum.campaign.goals import Goal, Maximize, Minimize, Target, Within
+from bsfnum.campaign.record.outputs import Output
 from bsfnum.design import Choice, Design, Limit, Mixture, Range
 from bsfnum.design.catalogue import MAX_ROWS
 from bsfnum.design.factor import Factor
@@ -38,7 +39,7 @@ class Plan(NamedTuple):
     design: Design
     goals: dict[str, Goal]
     computed: dict[str, Any]
-    outputs: list[str] | None
+    outputs: list[Output] | None
     seed: int | None
 
 
@@ -109,9 +110,26 @@ def read_plan(path: PathLike) -> Plan:
                     goals[name] = _goal(each)
         with _within("[computed]"):
             computed = _table(plan.get("computed", {}))
-        if not isinstance(plan.get("outputs", []), list):
-            raise ValueError('outputs must be a list, as in ["gloss", "haze"]')
-        return Plan(design, goals, computed, plan.get("outputs"), plan.get("seed"))
+        outputs = _outputs(plan["outputs"]) if "outputs" in plan else None
+        return Plan(design, goals, computed, outputs, plan.get("seed"))
+
+
+def _outputs(given: Any) -> list[Output]:
+    """Read a list of names and of tables that have one, or an [outputs] section."""
+    keys = ["low", "high", "scale", "error"]
+    outputs = []
+    if isinstance(given, dict):
+        for name, each in given.items():
+            with _within(f"[outputs]: {name}"):
+                outputs.append(Output(name, **_table(each, keys)))
+    elif isinstance(given, list):
+        for number, each in enumerate(given, start=1):
+            with _within(f"output {number}"):
+                fields = {"name": each} if isinstance(each, str) else each
+                outputs.append(Output(**_table(fields, ["name", *keys], ["name"])))
+    else:
+        raise ValueError('outputs must be a list, as in ["gloss", { name = "haze", low = 0 }]')
+    return outputs
 
 
 def _listed(value: Any) -> list[Any]:

@@ -1,13 +1,19 @@
-"""Change a campaign's design or goals, and say what differs."""
+"""Change a campaign's design, outputs or goals, and say what differs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from bsfnum.campaign import formatting
 from bsfnum.campaign.goals import Aims, Goal
-from bsfnum.campaign.intake import surprises
-from bsfnum.campaign.intake.columns import output_names
+from bsfnum.campaign.intake import declarations, surprises
 from bsfnum.campaign.intake.receipt import Line, Receipt
 from bsfnum.campaign.record.events import Revise
+from bsfnum.campaign.record.outputs import (
+    Output,
+    checked_outputs,
+    plain_outputs,
+    require_free_error_columns,
+)
 from bsfnum.campaign.record.record import Record
 from bsfnum.campaign.state import State
 from bsfnum.design import Design
@@ -19,8 +25,9 @@ def revise(
     design: Design | None,
     goals: Mapping[str, Goal] | None,
     computed: Mapping[str, object] | None,
+    outputs: tuple[Output, ...] | None = None,
 ) -> Receipt:
-    """Replace those of the three that are given, in one event."""
+    """Replace those of the four that are given, in one event. `outputs` keep their names."""
     with state.lock:
         before = state.record
         design = before.design if design is None else design.replacing(before.design)
@@ -31,13 +38,26 @@ def revise(
             design,
             before.columns if before.width else None,
         )
-        if design is before.design and aims == before.aims:
+        declared = tuple(map(before.output, range(before.width)))
+        outputs = declared if outputs is None else outputs
+        require_free_error_columns(outputs, aims.computed)
+        if design is before.design and aims == before.aims and outputs == declared:
             return Receipt()
-        named = None if before.width else aims.measured or None
-        after = state.commit(Revise(None if design is before.design else design, aims, named))
+        event = Revise(None if design is before.design else design, aims)
+        output_lines: list[Line] = []
+        if outputs != declared:
+            runs, output_lines = declarations.redeclared(before, outputs)
+            event = replace(event, outputs=outputs, runs=runs)
+        elif not before.width:
+            event = replace(event, outputs=plain_outputs(aims.measured))
+        after = state.commit(event)
     lines = [Line("changed", None, text) for text in _differences(before, after)]
+    lines += output_lines
     if design is not before.design:
         lines += surprises.beyond_the_design(after, after.having("pending"), "is pending, and now")
+    for number, old in enumerate(declared):
+        if (old.low, old.high) != (outputs[number].low, outputs[number].high):
+            lines += surprises.beyond_the_bounds(after, after.observations, number)
     return Receipt(tuple(lines)).warn(stacklevel=3)
 
 
@@ -65,11 +85,15 @@ def _differences(before: Record, after: Record) -> Iterator[str]:
             yield f"the formula of {name} is {'new' if name in formulas[1] else 'gone'}"
 
 
-def require_outputs(record: Record, outputs: Sequence[str] | None) -> None:
-    if outputs is not None and set(map(fold, output_names(record.design, outputs))) != set(
-        map(fold, record.columns)
-    ):
+def planned_outputs(record: Record, planned: Sequence[Output] | None) -> tuple[Output, ...]:
+    """Give the record's outputs as a plan declares them, in the record's order and spelling."""
+    if planned is None:
+        return tuple(map(Output, record.columns[: record.width]))
+    by_name = {fold(each.name): each for each in checked_outputs(record.design, planned)}
+    if by_name.keys() != set(map(fold, record.columns)):
         raise ValueError(
             f"a campaign keeps its outputs, {list(record.columns)}, and cannot take "
-            f"{outputs}; start a new campaign, with this one's runs as its history"
+            f"{[each.name for each in planned]}; start a new campaign, with this one's runs as "
+            "its history"
         )
+    return tuple(replace(by_name[fold(name)], name=name) for name in record.columns)

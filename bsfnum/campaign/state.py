@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from bsfnum._files.journal import Journal
 from bsfnum._files.storage import PathLike
 from bsfnum.campaign.model.surrogate import Surrogate
-from bsfnum.campaign.record.events import Event, to_entry
+from bsfnum.campaign.record.entries import FIT_ERRORS, ColumnNames, to_entries, to_entry
+from bsfnum.campaign.record.events import Event
 from bsfnum.campaign.record.migration import RELOAD
 from bsfnum.campaign.record.record import Record
 
@@ -24,7 +25,7 @@ class State:
 
     def store(self, path: PathLike) -> None:
         """Write all that has happened to a new file, and go on writing there."""
-        entries = [self.record.header.entry(), *map(to_entry, self.record.events)]
+        entries = to_entries(self.record.header, self.record.events)
         self.journal = Journal.create(path, entries, RELOAD)
 
     def commit(self, event: Event, after: Record | None = None) -> Record:
@@ -34,7 +35,10 @@ class State:
             # The errors of the fits so far go with it, so that `history` need not fit them again.
             known = self.surrogate.known_errors
             new = {k: known[k] for k in known.keys() - self.written if math.isfinite(known[k])}
-            self.journal.append(to_entry(event) | ({"errors": new} if new else {}))
+            entry = to_entry(event, ColumnNames(after.design.names, after.outputs))
+            if new:
+                entry[FIT_ERRORS] = new
+            self.journal.append(entry)
             self.written |= new.keys()
         self.record = after
         return after

@@ -13,6 +13,8 @@ from bsfnum._files.storage import creating
 from bsfnum.campaign import Campaign, Receipt, SurpriseWarning, formatting
 from bsfnum.cli.parser import pair
 from bsfnum.tables import write_table
+from bsfnum.tables.censored import Censored, side_of
+from bsfnum.tables.table import as_limit
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -77,6 +79,11 @@ def init(options: Namespace) -> None:
     if known:
         return _receipt(options, receipt, f"{path}: ")
     understood = [f"  {name}: {text}" for name, text in formatting.factors(campaign.design)]
+    understood += [
+        f"  output: {', '.join([each.name, *each.declarations])}"
+        for each in campaign.outputs
+        if each.declarations
+    ]
     understood += [
         f"  goal: {formatting.wish(name, goal, True)}" for name, goal in campaign.goals.items()
     ]
@@ -145,9 +152,14 @@ def export(options: Namespace) -> None:
 
 
 def correct(options: Namespace) -> None:
-    _receipt(
-        options, Campaign.load(options.campaign).correct(options.point_id, dict(options.cells))
-    )
+    cells = {name: _with_decimal_point(cell) for name, cell in options.cells}
+    _receipt(options, Campaign.load(options.campaign).correct(options.point_id, cells))
+
+
+def _with_decimal_point(cell: str | float) -> str | float:
+    """On the command line a point is always decimal, in a limit such as >1.250 too."""
+    limit = as_limit(cell)
+    return Censored.of(str(cell), limit) if side_of(cell) and limit is not None else cell
 
 
 def fail(options: Namespace) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import torch
 
-from bsfnum import Campaign
+from bsfnum import Campaign, Output, Range
 from bsfnum._files import journal
 from bsfnum.campaign.model import surrogate
 from bsfnum.sampling import sample
@@ -117,10 +117,10 @@ def rewrite(path, revision, **fields):
         database.execute("UPDATE entries SET json = ? WHERE revision = ?", [packed, revision])
 
 
-@pytest.mark.parametrize("name", ["version-1", "version-2"])
+@pytest.mark.parametrize("name", ["version-1", "version-2", "version-3"])
 @pytest.mark.parametrize(
     ("revision", "fields", "cause"),
-    [(0, {"version": 3}, "version 3; upgrade"), (1, {"kind": "dance"}, "unknown event, 'dance'")],
+    [(0, {"version": 4}, "version 4; upgrade"), (1, {"kind": "dance"}, "unknown event, 'dance'")],
 )
 def test_a_later_format_or_an_unknown_event_is_refused(name, revision, fields, cause, tmp_path):
     rewrite(path := shutil.copy(FILES / f"{name}.campaign", tmp_path), revision, **fields)
@@ -135,6 +135,103 @@ def test_format_version_2_opens_whole(tmp_path):
         == (FILES / "version-2-runs.csv").read_text()
     )
     assert campaign.design.factors[2].options == ("zinc", "iron")
+
+
+def stored(path, table="entries"):
+    with closing(sqlite3.connect(path)) as database:
+        rows = database.execute(f"SELECT json FROM {table} ORDER BY revision").fetchall()
+    return [json.loads(zlib.decompress(packed)) for (packed,) in rows]
+
+
+def test_format_version_3_opens_whole(tmp_path):
+    campaign = Campaign.load(shutil.copy(FILES / "version-3.campaign", tmp_path))
+    text = campaign.runs.to_csv(index=False, lineterminator="\n")
+    assert text == (FILES / "version-3-runs.csv").read_text()
+    assert campaign.outputs == [
+        Output("yield", 0, 100, error="yield se"),
+        Output("life", scale="log"),
+        Output("sealed"),
+    ]
+
+
+def test_format_version_3_names_every_setting_and_result(tmp_path):
+    outputs = [Output("y", high=9, error="se"), "ok"]
+    campaign = Campaign(Range("t", 0, 9), tmp_path / "file", seed=0, outputs=outputs)
+    campaign.tell({"t": 1, "y": ">5", "se": 0.5, "ok": "no"})
+    campaign.correct(0, {"t": 2, "ok": None})
+    header, tell, correct = stored(campaign.path)
+    assert header["outputs"] == [{"name": "y", "high": 9, "error": "se"}, {"name": "ok"}]
+    limit = {"value": 5, "censored": ">", "error": 0.5}
+    run = {"id": 0, "planned": {"t": 1}, "told_by": "settings"}
+    assert tell["runs"] == [run | {"results": {"y": limit, "ok": {"value": 0, "words": "yes/no"}}}]
+    assert correct["runs"] == [run | {"settings": {"t": 2}, "results": {"y": limit, "ok": {}}}]
+
+
+def test_outputs_may_gain_and_lose_their_names(tmp_path):
+    campaign = Campaign(Range("t", 0, 9), path := tmp_path / "file")
+    campaign.tell({"t": 1, "a": 1, "b": ">2"}, ["a", "b"])
+    campaign.undo()
+    campaign.tell([[2]], [3, "<4", True])
+    assert list(stored(path)[-1]["runs"][0]["results"]) == ["0", "1", "2"]
+    campaign.tell({"t": 3, "x": 5, "y": 6, "z": False}, ["x", "y", "z"])
+    table = Campaign.load(path).runs[["x", "y", "z"]]
+    assert table.to_numpy().tolist() == [[3, "<4", True], [5, 6, False]]
+
+
+A_RUN = {"id": 0, "planned": {"temp": 40, "solvent": 0}}
+A_DESIGN = {"factors": [["Block", {"name": "plate"}]], "limits": [], "catalogue": None}
+
+
+@pytest.mark.parametrize(
+    ("revision", "fields", "cause"),
+    [
+        (0, {"budget": 3}, "key of its header, 'budget'"),
+        (0, {"design": A_DESIGN | {"given": {}}}, "key of a design, 'given'"),
+        (0, {"design": A_DESIGN}, "a design of an unknown kind"),
+        (0, {"aims": {"goals": {"life": ["Robust", {}]}, "computed": {}}}, "a goal or a formula"),
+        (0, {"outputs": [{"name": "life", "unit": "h"}]}, "key of an output, 'unit'"),
+        (0, {"outputs": [{"name": "life", "scale": "logit"}]}, "an output of an unknown kind"),
+        (1, {"same": ["temp"]}, "key of an event, 'same'"),
+        (1, {"runs": [A_RUN | {"source": "pilot"}]}, "key of a run, 'source'"),
+        (1, {"runs": [A_RUN | {"settings": {"plate": 1}}]}, "setting, 'plate'"),
+        (1, {"runs": [A_RUN | {"results": {"haze": {}}}]}, "output, 'haze'"),
+        (1, {"runs": [A_RUN | {"results": {"life": {"predicted": 1}}}]}, "result, 'predicted'"),
+        (1, {"runs": [A_RUN | {"results": {"life": {"value": 1, "censored": "~"}}}]}, "'~'"),
+    ],
+)
+def test_an_unknown_key_is_refused_with_advice_to_upgrade(revision, fields, cause, tmp_path):
+    rewrite(path := shutil.copy(FILES / "version-3.campaign", tmp_path), revision, **fields)
+    with pytest.raises(RuntimeError, match=f"{cause}.*upgrade bsfnum"):
+        Campaign.load(path)
+
+
+@pytest.mark.parametrize("name", ["version-1-bench", "version-1-glued", "version-2"])
+def test_an_old_file_is_rewritten_by_its_first_write_and_loses_nothing(name, tmp_path):
+    source = FILES / f"{name}.campaign"
+    campaign = Campaign.load(path := shutil.copy(source, tmp_path))
+    runs, events = campaign.runs, campaign._record.events
+    assert campaign.path.read_bytes() == source.read_bytes()
+    campaign.exclude(0)
+    assert stored(path)[0]["version"] == 3
+    assert len(stored(path)) == len(stored(source)) + 1
+    assert stored(path, "former_entries") == stored(source)
+    Campaign.load(path).undo()
+    assert Campaign.load(path).runs.equals(runs)
+    assert Campaign.load(path)._record.events == events
+
+
+def test_version_2_keeps_the_entries_of_version_1_and_the_errors_of_its_fits(tmp_path):
+    path = shutil.copy(FILES / "version-2.campaign", tmp_path)
+    rewrite(path, 2, errors={"digest": 0.25})
+    first = FILES / "version-1.campaign"
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("ATTACH ? AS first", [shutil.copy(first, tmp_path)])
+        database.execute("CREATE TABLE former_entries AS SELECT * FROM first.entries")
+    second = stored(path)
+    Campaign.load(path).exclude(0)
+    assert stored(path, "former_entries") == stored(first)
+    assert stored(path, "former_entries_2") == second
+    assert stored(path)[2]["fit_errors"] == {"digest": 0.25}
 
 
 @pytest.mark.parametrize("name", ["bench", "table", "glued"])
@@ -166,9 +263,10 @@ def test_version_1_gives_what_its_own_release_gave_and_goes_on(name, tmp_path):
     assert Campaign.load(path).runs.equals(campaign.runs)
 
 
-def test_a_migration_that_fails_leaves_version_1_whole(tmp_path, monkeypatch):
-    stored = (FILES / "version-1-bench.campaign").read_bytes()
-    (path := tmp_path / "file").write_bytes(stored)
+@pytest.mark.parametrize("name", ["version-1-bench", "version-2"])
+def test_a_migration_that_fails_leaves_the_old_file_whole(name, tmp_path, monkeypatch):
+    old = (FILES / f"{name}.campaign").read_bytes()
+    (path := tmp_path / "file").write_bytes(old)
     campaign, insert = Campaign.load(path), journal._insert
 
     def half(database, entries, first):
@@ -181,7 +279,7 @@ def test_a_migration_that_fails_leaves_version_1_whole(tmp_path, monkeypatch):
             campaign.ask(1)
         with pytest.raises(RuntimeError, match=r"nothing was written to .*other: .*full"):
             Campaign(PAINT, tmp_path / "other")
-    assert (path.read_bytes(), list(tmp_path.iterdir())) == (stored, [path])
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (old, [path])
     campaign.ask(1)
     assert Campaign.load(path).runs.equals(campaign.runs)
 

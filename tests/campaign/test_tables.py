@@ -270,7 +270,7 @@ MISREADS = {
     "a bare average": (lambda s: summarised(s, catalyst="tin"), "averages of the rows"),
     "a lone result": (lambda s: pd.concat([s, pd.DataFrame({"gloss": [7]})]), "summary"),
     "a word": (lambda s: s.assign(gloss=[1, "gelled", 2]), "row 1.*'gelled'.*fail.*'status'"),
-    "a bound": (lambda s: s.assign(viscosity=[1, 2, ">5000"]), "'>5000'.*fail.*'status'"),
+    "a limit's unit": (lambda s: s.assign(viscosity=[1, 2, ">5000 cP"]), "'>5000 cP'.*no unit"),
     "a truth": (lambda s: s.assign(gloss=[1.5, True, 2.5]), "row 1 has True"),
     "a setting's units": (lambda s: s.rename(columns={"temp": "temp (C)"}), "none named 'temp'"),
     "a rounded average": (lambda s: summarised(s, catalyst="tin").round(1), "averages of the rows"),

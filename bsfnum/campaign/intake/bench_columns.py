@@ -21,7 +21,7 @@ class Aids(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> "Aids":
-        taken = [*record.design.names, *record.columns, *record.aims.computed]
+        taken = record.user_columns
         parts = [name for mixture in record.design.mixtures for name in mixture.names]
         return cls(
             {name: free_name(f"{name} (g)", taken, "weigh ") for name in parts},

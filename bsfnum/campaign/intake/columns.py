@@ -2,41 +2,28 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bsfnum._support.arrays import Floats
-from bsfnum.campaign.intake import headers
+from bsfnum._support.arrays import Bools
+from bsfnum.campaign.intake import headers, results
 from bsfnum.campaign.intake.bench_columns import Aids, as_weighed
 from bsfnum.campaign.intake.receipt import Line
-from bsfnum.campaign.intake.rows import Row, Rows, as_results, require_room
+from bsfnum.campaign.intake.rows import Row, Rows, require_room
 from bsfnum.campaign.record.events import Names
+from bsfnum.campaign.record.outputs import checked_outputs
+from bsfnum.campaign.record.readings import Reading, unless_blank
 from bsfnum.campaign.record.record import Record
-from bsfnum.design import Design
-from bsfnum.tables.table import ID, Cell, Table, as_names, as_number, clean, fold, shown
+from bsfnum.tables.table import ID, Cell, Table, as_number, clean, fold, shown
 
 _STATUSES = {"failed": "failed", "fail": "failed", "excluded": "excluded", "exclude": "excluded"}
 _PLAIN_STATUSES = ("pending", "partial", "done", "ok")
 _SUMMARY = re.compile(r"(average|avg|mean|median|sum|total|st\.? ?dev)s?[.:]?")
 _ROUNDED = 0.05  # of a column's deviation: how far from its mean a rounded average may be
 _SUMMARY_CURE = "if it is a summary, such as an average, delete it"
-_NOT_A_RESULT = (
-    "if the run gave no result, record it with fail, or write 'failed' in a column named {!r}, "
-    "which keeps this text as the reason. If its other results stand, type a number or move the "
-    "text to a column of notes"
-)
-
-
-def output_names(design: Design, names: str | Iterable[str]) -> Names:
-    """Check the names of the outputs, which share a table with the settings."""
-    outputs = as_names([names] if isinstance(names, str) else names, "outputs")
-    as_names(design.names + outputs, "the names of factors and outputs")
-    if not outputs:
-        raise ValueError("outputs is empty; name at least one")
-    return outputs
 
 
 def names_runs(record: Record, table: Table) -> bool:
@@ -56,7 +43,7 @@ class Sheet:
     def __init__(self, record: Record, table: Table, outputs: Sequence[str] = ()) -> None:
         self.record, self.own = record, record.own_columns(record.note_names)
         ours = [ID, *record.design.names, self.own["status"], self.own["reason"]]
-        ours += [*record.aims.computed, *Aids.of(record).names]
+        ours += [*record.aims.computed, *record.error_columns.values(), *Aids.of(record).names]
         self.outputs = tuple(outputs) or record.columns
         ours = [name for name in ours if fold(name) not in map(fold, self.outputs)]
         table = table.spelt_as([*ours, *self.outputs])
@@ -167,7 +154,7 @@ class Sheet:
                 "name the table's result columns, as in tell(table, ['yield']), or name them "
                 f"once with Campaign(..., outputs=); besides the settings it has {names}"
             )
-        self.outputs = output_names(self.record.design, names)
+        self.outputs = tuple(each.name for each in checked_outputs(self.record.design, names))
         return self.outputs
 
     def outcomes(
@@ -177,33 +164,47 @@ class Sheet:
 
         Unless the table is `whole`, nothing is made of the columns that it lacks.
         """
-        table, told = self.table, Rows([], from_table=True)
+        table = self.table
         statuses: list[Any] = ["failed" if failed else each for each in self._statuses()]
         reasons = [[] if c is None else [str(c).strip()] for c in table.cells(self.own["reason"])]
-        values = np.full((len(table), len(self.outputs)), np.nan)
+        readings: list[list[Reading | None]] = []  # a column for each output
         if measured:
-            values = self._results(statuses, reasons)
+            readings = [self._readings(k, statuses, reasons) for k in range(len(self.outputs))]
+        errors = [self._errors(k, statuses, reasons) for k in range(self.record.width)]
+        told = Rows([], from_table=True)
         notes = self._notes(told.lines)
-        unmarked, status = np.array([each is None for each in statuses], bool), self.own["status"]
+        unmarked = np.array([each is None for each in statuses], bool)
         if whole:
             told.lines += headers.in_settings(table, self.record.design.names, notes)
-        told.lines += headers.in_statuses(table, status, unmarked, notes)
+        told.lines += headers.in_statuses(table, self.own["status"], unmarked, notes)
         if whole and measured and not failed:
-            blanks = dict(zip(self.outputs, np.isnan(values).T & unmarked, strict=True))
-            told.lines += headers.in_results(table, blanks, notes)
-            if not any(name in table for name in (*self.outputs, status)):
-                table.require(self.outputs)
-        for k, (row, results) in enumerate(zip(rows, as_results(values), strict=True)):
+            told.lines += self._misplaced_results(readings, unmarked, notes)
+        for k, row in enumerate(rows):
+            if any(column[k] is not None for column in readings):
+                row = row.with_readings([column[k] for column in readings])
             own = {name: cells[k] for name, cells in notes.items() if cells[k] is not None}
             told.rows.append(
                 row._replace(
-                    results=results or row.results,
+                    errors=unless_blank([column[k] for column in errors]) or row.errors,
                     status=statuses[k] or row.status,
                     reason="; ".join(reasons[k]) or row.reason,
                     notes={**row.notes, **own},
                 )
             )
         return told
+
+    def _misplaced_results(
+        self, readings: Sequence[Sequence[Reading | None]], unmarked: Bools, notes: headers.Notes
+    ) -> list[Line]:
+        blanks = {
+            name: unmarked & np.array([each is None for each in column], bool)
+            for name, column in zip(self.outputs, readings, strict=True)
+        }
+        lines = list(headers.in_results(self.table, blanks, notes))
+        telling = (*self.outputs, *self.record.error_columns.values(), self.own["status"])
+        if not any(name in self.table for name in telling):
+            self.table.require(self.outputs)
+        return lines
 
     def _statuses(self) -> list[Any]:
         cells = (
@@ -220,24 +221,45 @@ class Sheet:
                 )
         return [_STATUSES.get(fold(cell)) for cell in cells]
 
-    def _results(self, statuses: Sequence[Any], reasons: Sequence[list[str]]) -> Floats:
-        """Give (rows, outputs) numbers. In a row that failed, text joins the reasons."""
-        columns, advice = [], _NOT_A_RESULT.format(self.own["status"])
-        for name in self.outputs:
-            cells = self.table.cells(name)
-            for row in (k for k, status in enumerate(statuses) if status and cells[k] is not None):
-                if as_number(cells[row]) is None:
-                    reasons[row].append(clean(cells[row]))
-                    cells[row] = None
-                elif statuses[row] == "failed":
-                    raise ValueError(
-                        f"{self.table.where(row)} has a result in {name!r}, and yet has failed; "
-                        "clear the one that is wrong, or mark it 'excluded' to keep the result "
-                        "out of the model"
-                    )
-            column = replace(self.table, names=(name,), columns=(np.array(cells, object),))
-            columns.append(column.numbers(name, advice))
-        return np.column_stack(columns)
+    def _readings(
+        self, output: int, statuses: Sequence[Any], reasons: Sequence[list[str]]
+    ) -> list[Reading | None]:
+        """Give an output's results. Other text joins the reasons, in a row that has a status."""
+        name = self.outputs[output]
+        cells = self.table.cells(name)
+        pass_fail = self.record.is_pass_fail(output) or any(
+            results.as_word(cell) not in (None, results.FAIL, results.FAILED)
+            for cell, status in zip(cells, statuses, strict=True)
+            if status != "failed"
+        )
+        for row, status in enumerate(statuses):
+            if status is None or cells[row] is None:
+                continue
+            if _is_reason(cells[row], status, pass_fail):
+                reasons[row].append(clean(cells[row]))
+                cells[row] = None
+            elif status == "failed":
+                raise ValueError(
+                    f"{self.table.where(row)} has a result in {name!r}, and yet has failed; "
+                    "clear the one that is wrong, or mark it 'excluded' to keep the result "
+                    "out of the model"
+                )
+        advice = results.not_a_result(self.own["status"])
+        return results.readings_in(self.table.with_only(name, cells), name, advice)
+
+    def _errors(
+        self, output: int, statuses: Sequence[Any], reasons: Sequence[list[str]]
+    ) -> list[float | None]:
+        """Give an output's standard errors. Text joins the reasons, in a row that has a status."""
+        name = self.record.error_columns.get(output)
+        if name is None:
+            return [None] * len(self.table)
+        cells = self.table.cells(name)
+        for row, status in enumerate(statuses):
+            if status is not None and cells[row] is not None and as_number(cells[row]) is None:
+                reasons[row].append(clean(cells[row]))
+                cells[row] = None
+        return results.errors_in(self.table.with_only(name, cells), name)
 
     def _notes(self, lines: list[Line]) -> dict[str, list[Cell]]:
         notes = {}
@@ -258,6 +280,15 @@ class Sheet:
         return notes
 
 
+def _is_reason(cell: object, status: str, pass_fail: bool) -> bool:
+    """Tell whether a result's cell says why its run has failed or is excluded."""
+    if status == "failed":
+        return as_number(cell) is None
+    if results.as_word(cell) is not None:
+        return not pass_fail
+    return not results.is_result(cell)
+
+
 def _distinct(names: Sequence[str], notes: Sequence[str]) -> Names:
     """Spell each note column as the record does, and number those that repeat."""
     known, distinct = {fold(name): name for name in notes}, list[str]()
@@ -269,5 +300,7 @@ def _distinct(names: Sequence[str], notes: Sequence[str]) -> Names:
 
 def _as_note(cell: Any) -> Cell:
     cell = cell.item() if isinstance(cell, np.generic) else cell
-    plain = isinstance(cell, str | int | None) or (isinstance(cell, float) and math.isfinite(cell))
+    if isinstance(cell, str):
+        return str(cell)
+    plain = isinstance(cell, int | None) or (isinstance(cell, float) and math.isfinite(cell))
     return cell if plain else str(cell)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bsfnum.campaign.intake.receipt import Line
-from bsfnum.tables.table import Cell, Table, as_number, fold
+from bsfnum.campaign.intake.results import as_word
+from bsfnum.tables.table import Cell, Table, as_limit, fold
 
 Notes = Mapping[str, Sequence[Cell]]
 
@@ -24,16 +25,19 @@ def in_results(
     measured = any(table.filled(output).any() for output in blanks)
     for output, blank in blanks.items():
         for name, cells in notes.items():
-            if all(as_number(cells[row]) is None for row in np.flatnonzero(blank).tolist()):
-                continue
-            text = f"column {name!r} has numbers where {output!r} has none"
-            if _contains(name, output) and not table.filled(output).any():
-                raise ValueError(
-                    f"in {table.title}, {text}; if they are its results, put them under "
-                    f"{output!r}, in that output's units, and otherwise drop the column"
-                )
+            told = [cells[row] for row in np.flatnonzero(blank).tolist()]
             alike = _contains(name, output) or fold(name)[:4] == fold(output)[:4]
-            if alike or output not in table or not measured:
+            if any(as_limit(cell) is not None for cell in told):
+                text = f"column {name!r} has numbers where {output!r} has none"
+                if _contains(name, output) and not table.filled(output).any():
+                    raise ValueError(
+                        f"in {table.title}, {text}; if they are its results, put them under "
+                        f"{output!r}, in that output's units, and otherwise drop the column"
+                    )
+                if alike or output not in table or not measured:
+                    yield Line("surprise", None, f"{text}; they were kept as notes")
+            elif alike and any(as_word(cell) is not None for cell in told):
+                text = f"column {name!r} has passes or fails where {output!r} has none"
                 yield Line("surprise", None, f"{text}; they were kept as notes")
 
 

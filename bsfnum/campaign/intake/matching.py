@@ -12,6 +12,7 @@ from bsfnum._support.arrays import Floats
 from bsfnum._support.memory import require_memory
 from bsfnum.campaign.intake.rows import Row
 from bsfnum.campaign.record.events import Run
+from bsfnum.campaign.record.readings import SIDES
 from bsfnum.campaign.record.record import Record
 from bsfnum.tables.table import agree, as_number, fold
 
@@ -44,13 +45,21 @@ def of_points(record: Record, rows: Sequence[Row]) -> list[Run | None]:
             unsettled = [run for run in nearby if run.status in ("pending", "failed")]
             unsettled.sort(key=lambda run: run.failed)
         else:
-            unsettled = [run := record.runs[row.id]]
-            if any(None not in pair for pair in zip(row.results, run.results, strict=False)):
-                unsettled = []
+            run = record.runs[row.id]
+            unsettled = [run] if _awaits(run, row) else []
         free = [run for run in unsettled if run.id not in taken]
         found.append(free[0] if free else None)
         taken.update(run.id for run in free[:1])
     return found
+
+
+def _awaits(run: Run, row: Row) -> bool:
+    """Tell whether some points' results fill a run's blanks or complete its limits."""
+    pairs = zip(run.readings, row.readings, strict=False)
+    both = [(old, new) for old, new in pairs if old is not None and new is not None]
+    if not any(new.completes(old) for old, new in both):
+        return not both
+    return all(new.completes(old) or new.agrees_with(old) for old, new in both)
 
 
 def of_table(record: Record, rows: Sequence[Row]) -> list[Run | None]:
@@ -90,6 +99,10 @@ def _paired(record: Record, rows: list[Row], runs: list[Run]) -> list[tuple[int,
     return [(int(row), runs[run]) for row, run in pairs if costs[row, run] < _NEVER]
 
 
+def _side(each: Row | Run, output: int) -> int:
+    return SIDES.get(each.marks[output], 0) if each.marks else 0
+
+
 def _costs(record: Record, rows: list[Row], runs: list[Run]) -> Floats:
     """Give the (rows, runs) costs, where the rows all have one ID or none."""
 
@@ -102,9 +115,14 @@ def _costs(record: Record, rows: list[Row], runs: list[Run]) -> Floats:
     lacking = differs.copy()  # the row says something that the run does not
     for output, values in enumerate(record.results(runs).T[: record.width]):
         told = down(row.results[output] if row.results else None for row in rows).astype(float)
-        equal += (same := agree(values, told))
+        sides = np.array([_side(run, output) for run in runs])
+        told_sides = down(_side(row, output) for row in rows)
+        same = agree(values, told) & (sides == told_sides)
+        beyond = np.where(sides > 0, told >= values, told <= values)
+        completes = (sides != 0) & (told_sides != -sides) & beyond
+        equal += same
         lacking |= ~same & ~np.isnan(told)
-        differs |= ~same & ~np.isnan(told) & ~np.isnan(values)
+        differs |= ~same & ~completes & ~np.isnan(told) & ~np.isnan(values)
     costs = _EQUAL_CELL * equal + _DIFFERENT * (differs | (measures & failed))
     costs += _LATER * np.subtract.outer(np.arange(len(rows)), np.arange(len(runs))) ** 2
     apart, labelled = np.zeros((2, *costs.shape), bool)

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from bsfnum._support.arrays import Floats
+from bsfnum.campaign.intake import results
 from bsfnum.campaign.intake.columns import Sheet, names_runs
 from bsfnum.campaign.intake.rows import Row, Rows, as_results
+from bsfnum.campaign.record.readings import Reading
 from bsfnum.campaign.record.record import Record
-from bsfnum.tables.table import Table
+from bsfnum.tables.table import Column, Table
 
 
 def with_table(record: Record, points: Rows, values: Table) -> Rows:
@@ -28,7 +30,27 @@ def with_array(points: Rows, values: Floats) -> Rows:
     """Pair rows with (rows, outputs) values by position."""
     _require_count(points, len(values))
     pairs = zip(points.rows, as_results(values), strict=True)
-    return replace(points, rows=[row._replace(results=results) for row, results in pairs])
+    return replace(points, rows=[row._replace(results=own) for row, own in pairs])
+
+
+def with_cells(record: Record, points: Rows, cells: Column) -> Rows:
+    """Pair rows by position with (rows, outputs) cells, which may hold limits and words."""
+    _require_count(points, len(cells))
+    width = cells.shape[1]
+    names = record.columns if width == len(record.columns) else tuple(map(str, range(width)))
+    table = Table(names, tuple(cells.T), range(len(cells)), "values")
+    columns = [_readings(table, name) for name in names]
+    rows = [row.with_readings([each[k] for each in columns]) for k, row in enumerate(points.rows)]
+    return replace(points, rows=rows)
+
+
+def _readings(table: Table, name: str) -> list[Reading | None]:
+    cells = table.cells(name)
+    if all(cell is None or type(cell) is float for cell in cells):
+        # Infinity passes here, as it does in an array: a loop takes it for a missing result.
+        return [None if cell is None else Reading(cell) for cell in cells]
+    advice = "give a number, a limit such as >500, or a pass or a fail, or record the run with fail"
+    return results.readings_in(table, name, advice)
 
 
 def in_order_of(record: Record, points: Rows, values: list[Row]) -> Rows:

@@ -1,15 +1,18 @@
 """Compare told rows with the record, and give the runs that change and the receipt's lines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
 
 from bsfnum._support.arrays import Floats
-from bsfnum.campaign.intake import matching
+from bsfnum.campaign.intake import consistency, matching
+from bsfnum.campaign.intake.consistency import Placed
 from bsfnum.campaign.intake.receipt import Kind, Line
 from bsfnum.campaign.intake.rows import Row, Rows, require_room
 from bsfnum.campaign.record.events import Change, Names, Run
+from bsfnum.campaign.record.outputs import Output
+from bsfnum.campaign.record.readings import Reading
 from bsfnum.campaign.record.record import Record
 from bsfnum.tables.table import ID, agree, shown
 
@@ -63,16 +66,48 @@ class Ledger:
                 )
             else:
                 self.say("ignored", None, f"{row.where} is no pending run, and has no result")
-        self.require_no_faults()
+        self.require_no_faults(told.rows)
         require_room(len(record.runs) + self._next_id - record.next_id)
         return self
 
-    def require_no_faults(self) -> None:
-        if faults := self._faults:
+    def require_no_faults(self, rows: Sequence[Row]) -> None:
+        """Refuse the call if any row, once all are in, is at odds with the record."""
+        faults = [*self._unfit_results(rows), *self._faults]
+        if faults:
             lines = faults[:_MOST_FAULTS]
             if len(faults) > _MOST_FAULTS:
                 lines.append(f"And {len(faults) - _MOST_FAULTS} more.")
             raise ValueError("\n".join([*lines, "Nothing was recorded."]))
+
+    def _unfit_results(self, rows: Sequence[Row]) -> Iterator[str]:
+        record = self.record
+        measured = [row for row in rows if row.results]
+        width = len(measured[0].results) if measured else 0
+        names = self._names if width == len(self._names) else tuple(map(str, range(width)))
+        for number, name in enumerate(names):
+            output = record.declared.get(name) or Output(name)
+            told, used = [], []
+            for row in measured:
+                reading = row.readings[number]
+                if reading is not None:
+                    told.append(Placed(row.where, reading))
+                    if row.status != "excluded":
+                        used.append(told[-1])
+            yield from consistency.against_log_scale(output, used)
+            if record.is_pass_fail(number) or any(each.reading.is_word for each in told):
+                status = record.own_columns()["status"]
+                yield from consistency.against_kind(output, told, self._standing(number), status)
+
+    def _standing(self, output: int) -> list[Placed]:
+        """Give an output's recorded results, less those that this call replaces."""
+        standing = []
+        for run in self.record.runs.values():
+            reading = run.reading(output)
+            now = self.runs.get(run.id, run).reading(output)
+            # A pass that becomes a fail still shows what kind of output this is.
+            if reading and now and (now == reading or (now.is_word and reading.is_word)):
+                standing.append(Placed(f"run {run.id}", reading))
+        return standing
 
     def _check(self, row: Row, told: Rows) -> None:
         width = self.record.width
@@ -133,18 +168,15 @@ class Ledger:
         differences = self._moves(
             run.settings, row, [k for k in moved.tolist() if _is_settled(run, row, k)]
         )
-        differences += [
-            (name, shown(old), shown(new))
-            for name, old, new in zip(self._names, run.results, row.results, strict=False)
-            if old is not None and new is not None and not agree(old, new)
-        ]
+        differences += self._differing_results(run, row)
         if row.status == "failed" and run.results:
             differences.append(("the status", repr(run.status), "'failed'"))
-        pairs = zip(run.results, row.results, strict=False)
+        pairs = zip(run.readings, row.readings, strict=False)
         repeats = bool(run.results and row.results) and all(
-            b is None or (a is not None and agree(a, b)) for a, b in pairs
+            b is None or (a is not None and a.agrees_with(b)) for a, b in pairs
         )
-        if differences and self.changed == "replicate" and row.has_outcome and not repeats:
+        is_rerun = bool(differences) or _completes(row, run)
+        if is_rerun and self.changed == "replicate" and row.has_outcome and not repeats:
             return self._add(row, run, told_by)
         if differences and self.changed != "correct":
             cells = ", and ".join(
@@ -173,6 +205,17 @@ class Ledger:
         self._report(run, new, self._moves(run.settings, row, moved.tolist()), row)
         return None
 
+    def _differing_results(self, run: Run, row: Row) -> Iterator[tuple[str, str, str]]:
+        """Give the name, and the old and the told value, of each result or error in dispute."""
+        for name, old, new in zip(self._names, run.readings, row.readings, strict=False):
+            if old and new and not new.agrees_with(old) and not new.completes(old):
+                yield name, str(old), str(new)
+        for number, name in self.record.error_columns.items():
+            recorded = run.error(number)
+            told = row.errors[number] if row.errors else None
+            if recorded is not None and told is not None and not agree(recorded, told):
+                yield name, shown(recorded), shown(told)
+
     def _cure(self, run: Run, row: Row) -> str:
         """Advise on a row that differs from the record, which may be one that was corrected."""
         changes = (event for event in self.record.events if isinstance(event, Change))
@@ -181,7 +224,8 @@ class Ledger:
             (old.results or old.failed)
             and old.failed == (row.status == "failed")
             and agree(old.settings, row.settings)[row.stated].all()
-            and all(b is None or a == b for a, b in zip(old.results, row.results, strict=False))
+            and all(b is None or a == b for a, b in zip(old.readings, row.readings, strict=False))
+            and all(b is None or old.error(k) == b for k, b in enumerate(row.errors))
             for old in earlier
         ):
             return (
@@ -219,16 +263,15 @@ class Ledger:
 
     @staticmethod
     def _filled(run: Run, row: Row) -> Run:
-        """Give the run with the row's results, status, reason and notes."""
+        """Give the run with the row's results, errors, status, reason and notes."""
         if row.results:
-            old = run.results or (None,) * len(row.results)
-            results = tuple(
-                a if b is None or (a is not None and agree(a, b)) else b
-                for a, b in zip(old, row.results, strict=True)
-            )
-            run = run.revived()._replace(results=results)
+            old = run.readings or [None] * len(row.results)
+            readings = [_newer(a, b) for a, b in zip(old, row.readings, strict=True)]
+            run = run.revived().with_readings(readings)
+        if row.errors:
+            run = run.with_errors([_newer_error(run.error(k), e) for k, e in enumerate(row.errors)])
         if row.status == "failed":
-            run = run._replace(failed=True, results=())
+            run = run.with_readings(())._replace(failed=True)
         notes = {
             name: cell
             for name, cell in row.notes.items()
@@ -242,13 +285,19 @@ class Ledger:
 
     def _report(self, old: Run, new: Run, moves: list[tuple[str, str, str]], row: Row) -> None:
         gained = [k for k, v in enumerate(new.results) if v is not None and old.result(k) is None]
-        if gained or (new.failed and not old.failed) or new.excluded > old.excluded:
+        set_aside = (new.failed and not old.failed) or (new.excluded and not old.excluded)
+        if gained or set_aside or _completes(new, old):
             whole = "completed" if old.results else "new"
             self.say("added", new, whole if new.status == "done" else new.status)
         moves += [
-            (name, shown(before), shown(new.result(k)) if new.results else "blank")
-            for k, (name, before) in enumerate(zip(self._names, old.results, strict=False))
-            if before is not None and before != new.result(k)
+            (name, str(reading), str(new.reading(k) or "blank"))
+            for k, (name, reading) in enumerate(zip(self._names, old.readings, strict=False))
+            if reading is not None and reading != new.reading(k)
+        ]
+        moves += [
+            (name, "blank" if old.error(k) is None else shown(old.error(k)), shown(new.error(k)))
+            for k, name in self.record.error_columns.items()
+            if old.error(k) != new.error(k) and (old.error(k) is not None or k not in gained)
         ]
         texts = ({"reason": run.reason or None, **run.notes} for run in (old, new))
         before, after = texts
@@ -264,6 +313,28 @@ class Ledger:
             self.say("changed", new, "it had failed, and now has a result")
         if gained and old.excluded:
             self.say("surprise", new, "it is excluded, so the model does not use its new result")
+
+
+def _completes(later: Row | Run, earlier: Run) -> bool:
+    """Tell whether any result completes an earlier limit."""
+    pairs = zip(earlier.readings, later.readings, strict=False)
+    return any(old and new and new.completes(old) for old, new in pairs)
+
+
+def _newer(old: Reading | None, told: Reading | None) -> Reading | None:
+    if old is None or told is None:
+        return old or told
+    if told.agrees_with(old):
+        return old
+    if old.is_word and told.is_binary and not told.is_word:
+        return Reading(told.value, old.mark)
+    return told
+
+
+def _newer_error(old: float | None, told: float | None) -> float | None:
+    if told is None or (old is not None and agree(old, told)):
+        return old
+    return told
 
 
 def _is_settled(run: Run, row: Row, column: int) -> bool:

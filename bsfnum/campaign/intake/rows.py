@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from bsfnum._support.arrays import Floats
 from bsfnum.campaign.intake.receipt import Line
-from bsfnum.campaign.record.events import Names, Results
+from bsfnum.campaign.record.events import Names
+from bsfnum.campaign.record.readings import Marks, Readings, Results, joined, split
 from bsfnum.campaign.record.record import Record
 from bsfnum.gp import MAX_POINTS
 from bsfnum.tables.table import Cell, agree
@@ -22,6 +23,7 @@ class Row(NamedTuple):
         where: What an error calls it.
         settings: Whole. Those that it leaves blank come from the run that its ID names.
         stated: Marks the settings that it gives itself.
+        results: With `marks` and `errors`, as a run has them.
     """
 
     where: str
@@ -32,6 +34,16 @@ class Row(NamedTuple):
     status: Literal["failed", "excluded"] | None = None
     reason: str = ""
     notes: Mapping[str, Cell] = {}
+    marks: Marks = ()
+    errors: Results = ()
+
+    @property
+    def readings(self) -> Readings:
+        return joined(self.results, self.marks)
+
+    def with_readings(self, readings: Readings) -> "Row":
+        results, marks = split(readings)
+        return self._replace(results=results, marks=marks)
 
     @property
     def has_outcome(self) -> bool:

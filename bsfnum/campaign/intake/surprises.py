@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from bsfnum.campaign.intake.matching import runs_at, same_note
 from bsfnum.campaign.intake.receipt import Line
+from bsfnum.campaign.intake.results import FAIL, FAILED
 from bsfnum.campaign.record.events import Run
 from bsfnum.campaign.record.record import Record
 from bsfnum.design import Mixture
@@ -17,9 +18,55 @@ _NEAR = 0.02  # of each factor's range: about what rounding to whole percent mov
 
 def in_runs(before: Record, after: Record, runs: Sequence[Run]) -> Iterator[Line]:
     """Give all that is surprising, without a model, in the runs that an event changed."""
+    yield from in_results(before, after, runs)
     yield from in_settings(before, after, runs)
     yield from copies(before, after, runs)
     yield from hidden_factors(before, after, runs)
+
+
+def in_results(before: Record, after: Record, runs: Sequence[Run]) -> Iterator[Line]:
+    """Look at the results that are new, or have changed."""
+    for number in range(after.width):
+        told = [run for run in runs if _has_new_result(before, run, number)]
+        yield from beyond_the_bounds(after, told, number)
+        if after.is_pass_fail(number):
+            yield from _in_words(before, after, told, number)
+
+
+def _has_new_result(before: Record, run: Run, number: int) -> bool:
+    old = before.runs[run.id].reading(number) if run.id in before.runs else None
+    return run.reading(number) not in (None, old)
+
+
+def beyond_the_bounds(record: Record, runs: Sequence[Run], number: int) -> Iterator[Line]:
+    output = record.output(number)
+    for run in runs:
+        reading = run.reading(number)
+        if reading is not None and output.rules_out(reading):
+            text = f"{output.name} {reading} is outside its bounds, {output.bounds_text}"
+            yield Line("surprise", run.id, f"{text}; it is kept")
+
+
+def _in_words(before: Record, after: Record, told: Sequence[Run], number: int) -> Iterator[Line]:
+    """Name a "fail" that may have been meant of the run, and numbers that now count as words."""
+    name = after.columns[number]
+    readings = {run.reading(number) for run in after.runs.values()}
+    # It is plainly a result only where its opposite is one too, or it has been taken so before.
+    plain = any(each and each.value and each.mark in (FAIL.mark, FAILED.mark) for each in readings)
+    if not plain and before.words(number) not in (FAIL.mark, FAILED.mark):
+        for run in told:
+            reading = run.reading(number)
+            if reading in (FAIL, FAILED):
+                text = (
+                    f"{name} '{reading}' was taken as the result of a pass-or-fail output; if the "
+                    "run gave no result, undo this, and record it with fail"
+                )
+                yield Line("surprise", run.id, text)
+    if before.is_pass_fail(number):
+        return
+    if any(run.result(number) is not None for run in before.runs.values()):
+        text = f"{name} is now pass or fail, so each earlier 1 is a pass and each 0 a fail"
+        yield Line("changed", None, text)
 
 
 def beyond_the_design(record: Record, runs: Sequence[Run], verb: str) -> Iterator[Line]:
@@ -73,9 +120,9 @@ def copies(before: Record, after: Record, runs: Sequence[Run]) -> Iterator[Line]
         twin = (
             unnamed.get(run.results) if run.replicate_of is None else after.runs[run.replicate_of]
         )
-        pairs = [
-            p for p in zip(run.results, twin.results if twin else (), strict=False) if None not in p
-        ]
+        both = zip(run.readings, twin.readings if twin else (), strict=False)
+        # Limits, passes and fails are equal as a matter of course.
+        pairs = [(a.value, b.value) for a, b in both if a and b and not a.mark and not b.mark]
         # Round numbers, such as scores, are often equal by chance.
         if (
             not twin

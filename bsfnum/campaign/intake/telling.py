@@ -8,10 +8,11 @@ import numpy as np
 
 from bsfnum._support.arrays import Floats
 from bsfnum._support.checks import require_type
-from bsfnum.campaign.intake.columns import Sheet, output_names
+from bsfnum.campaign.intake.columns import Sheet
 from bsfnum.campaign.intake.reconcile import Changed, Ledger
 from bsfnum.campaign.intake.rows import Rows, require_room
 from bsfnum.campaign.record.events import Names, Run
+from bsfnum.campaign.record.outputs import checked_outputs
 from bsfnum.campaign.record.record import Record
 from bsfnum.tables.table import ID, Table, fold, shown
 
@@ -48,7 +49,7 @@ def table_told(
 
 
 def _entered(record: Record, table: Table, names: Names, changed: Changed) -> Ledger:
-    outputs = output_names(record.design, names) if names else ()
+    outputs = tuple(each.name for each in checked_outputs(record.design, names)) if names else ()
     if outputs and record.outputs:
         if set(map(fold, outputs)) != set(map(fold, record.outputs)):
             raise ValueError(
@@ -105,12 +106,13 @@ def find_run(record: Record, point_id: Any) -> Run:
 
 
 def corrected(record: Record, point_id: int, cells: Mapping[str, object]) -> Ledger:
-    """Give the changes that put some cells in a run. A blank one clears a result or a note."""
+    """Give the changes that put some cells in a run. A blank clears a result, error or note."""
     require_type(cells, Mapping, "cells")
-    run, ledger = find_run(record, point_id), Ledger(record, "correct")
+    run = find_run(record, point_id)
     sheet = Sheet(record, Table.of({ID: run.id} | dict(cells), "cells"))
-    table, status, reason = sheet.table, sheet.own["status"], sheet.own["reason"]
-    known = [*record.design.names, *record.columns, status, reason, *record.note_names]
+    table = sheet.table
+    known = [*record.design.names, *record.columns, *record.error_columns.values()]
+    known += [sheet.own["status"], sheet.own["reason"], *record.note_names]
     if len(table) != 1 or ID in cells or not cells or set(table.names) - {ID, "note", *known}:
         raise ValueError(
             f"cells must give one value each for some of {known} or 'note', not {cells!r:.200}"
@@ -118,26 +120,48 @@ def corrected(record: Record, point_id: int, cells: Mapping[str, object]) -> Led
     blank = [name for name in table.names if not table.filled(name).any()]
     if unset := [name for name in blank if name in record.design.names]:
         raise ValueError(f"the settings {unset} cannot be blank; an absent part is 0")
-    results = tuple(
-        None if n in blank else v for n, v in zip(record.columns, run.results, strict=False)
-    )
-    cleared = run._replace(
-        results=results if any(each is not None for each in results) else (),
-        notes={name: cell for name, cell in run.notes.items() if name not in blank},
-        reason="" if reason in blank else run.reason,
-    )
-    if status in table and fold(table.cells(status)[0]) not in ("excluded", "exclude"):
-        cleared = cleared._replace(excluded=False, failed=False, reason="")
+    cleared = _cleared(sheet, run, blank)
     measured = any(name in table for name in record.columns)
     [row] = sheet.outcomes(sheet.places(), measured, whole=False).rows
+    ledger = Ledger(record, "correct")
     ledger.amend(cleared, row, None)
     new = ledger.runs.get(run.id, cleared)
     if new != run:
         ledger.runs[run.id] = new
         ledger.lines = [line for line in ledger.lines if line.kind != "skipped"]
-        before = dict(zip(record.columns, run.results, strict=False)) | dict(run.notes)
+        before = _cells(record, run)
         for name in (name for name in blank if before.get(name) is not None):
             ledger.say("changed", new, f"{name} {shown(before[name])} is now blank")
         if new.status != run.status:
             ledger.say("changed", new, f"it was {run.status}, and is now {new.status}")
+    if run.excluded and not new.excluded:  # so the model is about to use all its results
+        row = row.with_readings(new.readings)._replace(where=f"run {run.id}")
+    elif new.excluded:
+        row = row._replace(status="excluded")
+    ledger.require_no_faults([row])
     return ledger
+
+
+def _cleared(sheet: Sheet, run: Run, blank: list[str]) -> Run:
+    """Give the run without its `blank` cells, and without a status that is being replaced."""
+    record = sheet.record
+    named = zip(record.columns, run.readings, strict=False)
+    run = run.with_readings([None if name in blank else each for name, each in named])
+    columns = record.error_columns
+    run = run.with_errors(
+        [None if columns.get(k) in blank else e for k, e in enumerate(run.errors)]
+    )
+    run = run._replace(notes={name: cell for name, cell in run.notes.items() if name not in blank})
+    if sheet.own["reason"] in blank:
+        run = run._replace(reason="")
+    status = sheet.own["status"]
+    if status in sheet.table and fold(sheet.table.cells(status)[0]) not in ("excluded", "exclude"):
+        run = run._replace(excluded=False, failed=False, reason="")
+    return run
+
+
+def _cells(record: Record, run: Run) -> dict[str, object]:
+    """Give a run's results, errors and notes, by column."""
+    cells: dict[str, object] = dict(zip(record.columns, run.readings, strict=False))
+    cells |= {name: run.error(number) for number, name in record.error_columns.items()}
+    return cells | dict(run.notes)

@@ -1,19 +1,25 @@
-"""What can happen to a campaign, and how its file spells that."""
+"""What can happen to a campaign."""
 
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-from bsfnum._files.journal import Entry
 from bsfnum.campaign.goals import Aims
+from bsfnum.campaign.record.outputs import Output
+from bsfnum.campaign.record.readings import (
+    Marks,
+    Reading,
+    Readings,
+    Results,
+    joined,
+    split,
+    unless_blank,
+)
 from bsfnum.design import Design
 from bsfnum.tables.table import Cell
 
-FORMAT_VERSION = 2
 Names = tuple[str, ...]
-Results = tuple[float | None, ...]  # one for each output, or empty if there are none
 Status = Literal["pending", "partial", "done", "failed", "excluded"]
 
 
@@ -22,9 +28,12 @@ class Run(NamedTuple):
 
     Attributes:
         planned: Its settings when they were asked for, or first told.
+        results: A censored result is its limit, a pass is 1 and a fail is 0.
         batch: The number of the `ask` that gave it.
         row: Its row in the catalogue at that time.
         told_by: How a table named it, if one has. After "loop", no more results are to come.
+        marks: Which results are not plain numbers. `readings` gives the two together.
+        errors: Each output's standard error, where one was told.
     """
 
     id: int
@@ -39,6 +48,8 @@ class Run(NamedTuple):
     row: int | None = None
     replicate_of: int | None = None
     told_by: Literal["id", "settings", "loop"] | None = None
+    marks: Marks = ()
+    errors: Results = ()
 
     @property
     def status(self) -> Status:
@@ -48,6 +59,26 @@ class Run(NamedTuple):
 
     def result(self, output: int) -> float | None:
         return self.results[output] if self.results else None
+
+    def reading(self, output: int) -> Reading | None:
+        value = self.result(output)
+        if value is None:
+            return None
+        return Reading(value, self.marks[output] if self.marks else "")
+
+    def error(self, output: int) -> float | None:
+        return self.errors[output] if self.errors else None
+
+    @property
+    def readings(self) -> Readings:
+        return joined(self.results, self.marks)
+
+    def with_readings(self, readings: Readings) -> "Run":
+        results, marks = split(readings)
+        return self._replace(results=results, marks=marks)
+
+    def with_errors(self, errors: Sequence[float | None]) -> "Run":
+        return self._replace(errors=unless_blank(errors))
 
     def revived(self) -> "Run":
         """Give the run as one that did not fail after all."""
@@ -92,14 +123,20 @@ class Exclude(Change): ...
 
 @dataclass(frozen=True)
 class Revise(Event):
-    """The goals now stand thus, and so does the design unless it is None.
+    """The goals now stand thus, and so do the design and the outputs unless they are None.
 
-    `outputs` names the results, if the goals are the first to.
+    Attributes:
+        runs: Those that it rewrites, as when a column of notes becomes one of standard errors.
     """
 
     design: Design | None
     aims: Aims
-    outputs: Names | None = None
+    outputs: tuple[Output, ...] | None = None
+    runs: tuple[Run, ...] = ()
+
+    @property
+    def names(self) -> Names | None:
+        return _names(self.outputs)
 
 
 class Undo(Event):
@@ -121,41 +158,8 @@ def kind_of(event: Event) -> str:
     return next(name for name, kind in KINDS.items() if type(event) is kind)
 
 
-def to_entry(event: Event) -> Entry:
-    entry = {each.name: getattr(event, each.name) for each in dataclasses.fields(event)}
-    if isinstance(event, Change):
-        entry["runs"] = [*map(_run_entry, event.runs)]
-    if isinstance(event, Revise):
-        entry["aims"] = event.aims.description()
-        entry["design"] = event.design and event.design.description()
-    return {"kind": kind_of(event)} | entry
-
-
-def from_entry(entry: Entry) -> Event:
-    fields = dict(entry)
-    if (kind := fields.pop("kind")) not in KINDS:
-        raise ValueError(f"it holds an unknown event, {kind!r}; upgrade bsfnum")
-    if "runs" in fields:
-        fields["runs"] = tuple(map(_read_run, fields["runs"]))
-    if fields.get("outputs"):
-        fields["outputs"] = tuple(fields["outputs"])
-    if "aims" in fields:
-        fields["aims"] = Aims.from_description(fields["aims"])
-    if fields.get("design"):
-        fields["design"] = Design.from_description(fields["design"])
-    return KINDS[kind](**fields)
-
-
-def _run_entry(run: Run) -> Entry:
-    usual = Run._field_defaults | {"settings": run.planned}
-    return {k: value for k, value in run._asdict().items() if k not in usual or value != usual[k]}
-
-
-def _read_run(entry: Entry) -> Run:
-    fields: Entry = {
-        k: tuple(each) if isinstance(each, list) else each for k, each in entry.items()
-    }
-    return Run(**{"settings": fields["planned"]} | fields)
+def _names(outputs: tuple[Output, ...] | None) -> Names | None:
+    return None if outputs is None else tuple(each.name for each in outputs)
 
 
 class Header(NamedTuple):
@@ -163,18 +167,9 @@ class Header(NamedTuple):
 
     design: Design
     seed: int
-    outputs: Names | None
+    outputs: tuple[Output, ...] | None
     aims: Aims = Aims()
 
-    def entry(self) -> Entry:
-        described = {"design": self.design.description(), "aims": self.aims.description()}
-        return self._asdict() | described | {"version": FORMAT_VERSION}
-
-    @classmethod
-    def read(cls, entry: Entry) -> "Header":
-        outputs = entry["outputs"] and tuple(entry["outputs"])
-        design, aims = (
-            Design.from_description(entry["design"]),
-            Aims.from_description(entry["aims"]),
-        )
-        return cls(design, entry["seed"], outputs, aims)
+    @property
+    def names(self) -> Names | None:
+        return _names(self.outputs)

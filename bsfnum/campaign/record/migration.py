@@ -1,22 +1,12 @@
 """Read a campaign's file, of this format or an earlier one."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
-
-import numpy as np
+from collections.abc import Sequence
 
 from bsfnum._files.journal import Entry, Journal
 from bsfnum._files.storage import PathLike, interpreting, require_version
-from bsfnum._support.arrays import Floats
-from bsfnum.campaign.record import events
-from bsfnum.campaign.record.events import Ask, Event, Fail, Header, Run, Tell
+from bsfnum.campaign.record import entries, version_1, version_2
+from bsfnum.campaign.record.entries import FIT_ERRORS, FORMAT_VERSION
 from bsfnum.campaign.record.record import Record
-from bsfnum.design import Design, Mixture
-from bsfnum.design.factor import tidy
-
-if TYPE_CHECKING:
-    from bsfnum.points import Points
 
 RELOAD = "Campaign.load(path)"
 
@@ -24,73 +14,25 @@ RELOAD = "Campaign.load(path)"
 def load(path: PathLike) -> tuple[Record, Journal, dict[str, float]]:
     """Give the record, and its fits' errors. An old file is rewritten with the next change."""
     with interpreting(path, "a campaign that this bsfnum can read"):
-        journal, entries = Journal.open(path, RELOAD)
-        if entries[0]["version"] == 1:
-            header = _header(entries[0])
-            story = list(_events(header.design, entries[1:]))
-            journal.migrated = [header.entry(), *map(events.to_entry, story)]
-            return Record(header, story), journal, {}
-        require_version(entries[0], events.FORMAT_VERSION)
-        errors = {k: float(e) for entry in entries for k, e in entry.pop("errors", {}).items()}
-        record = Record(Header.read(entries[0]), map(events.from_entry, entries[1:]))
+        journal, stored = Journal.open(path, RELOAD)
+        if stored[0]["version"] in (1, 2):
+            stored = _migrated(stored)
+            journal.migrated = stored
+        require_version(stored[0], FORMAT_VERSION)
+        header = entries.read_header(stored[0])
+        record = Record(header, entries.read_events(header, stored[1:]))
+        errors: dict[str, float] = {}
+        for entry in stored:
+            errors.update((key, float(each)) for key, each in entry.get(FIT_ERRORS, {}).items())
         return record, journal, errors
 
 
-def _points(entry: Entry) -> "Points":
-    from bsfnum.points import Points  # which needs torch, as only a version 1 file does
-
-    return Points(entry["points"], entry["cells"])
-
-
-def _header(entry: Entry) -> Header:
-    from bsfnum.bezier.space import BezierSpace
-
-    space = BezierSpace.from_description(entry["space"])
-    listed = entry["catalogue"]
-    if entry["mixture"]:
-        design = Design(Mixture(**entry["mixture"]))
-    elif entry["sums"]:
-        amounts = np.array(listed["points"]) * np.array(entry["sums"])[:, None]
-        parts = Mixture(entry["names"], total=entry["total"])
-        design = Design.listing([parts], tidy(amounts, parts.total))
-    else:
-        design = Design.of(_points(listed), space) if listed else Design.of(space)
-    return Header(design, entry["seed"], entry["outputs"] and tuple(entry["outputs"]))
-
-
-def _settings(design: Design, entry: Entry) -> Floats:
-    """Give an entry's points. Those of a catalogue keep their own amounts, whatever their sum."""
-    settings = design.from_points(_points(entry))
-    if design.catalogue is not None and isinstance(design.factors[0], Mixture):
-        for row, found in enumerate(design.matches(settings, design.catalogue)):
-            settings[row] = design.catalogue[found[0]] if found else settings[row]
-    return settings
-
-
-def _events(design: Design, entries: Sequence[Entry]) -> Iterator[Event]:
-    """In version 1 an ID named a point, so all but its first outcome become replicates."""
-    given = [entry.get("ids", [-1] * len(entry["cells"])) for entry in entries]
-    fresh, spare = itertools.count(), itertools.count(sum(id < 0 for ids in given for id in ids))
-    runs: dict[int, Run] = {}
-    batches = itertools.count(1)
-    for entry, ids in zip(entries, given, strict=True):
-        kind = {"ask": Ask, "tell": Tell, "fail": Fail}.get(entry["kind"])
-        if kind is None:
-            raise ValueError(f"it holds an unknown event, {entry['kind']!r}")
-        changed, batch = [], next(batches) if kind is Ask else None
-        for row, settings in enumerate(map(tuple, _settings(design, entry).tolist())):
-            if ids[row] < 0:
-                run = Run(next(fresh), settings, settings, told_by=None if batch else "settings")
-            elif (run := runs[ids[row]]).results:
-                run = Run(next(spare), run.planned, settings, batch=run.batch, replicate_of=run.id)
-            if kind is Ask:
-                listed = None if design.catalogue is None else entry["indices"][row]
-                run = run._replace(batch=batch, row=listed)
-            elif kind is Fail:
-                run = run._replace(settings=settings, failed=True, reason=entry["reason"])
-            else:
-                run = run.revived()._replace(settings=settings, results=tuple(entry["values"][row]))
-            changed.append(run)
-            runs[run.id] = run
-        outputs = entry.get("outputs")
-        yield kind(tuple(changed), outputs and tuple(outputs), time=None)
+def _migrated(stored: Sequence[Entry]) -> list[Entry]:
+    """Spell an old file's entries in today's format, one for one."""
+    if stored[0]["version"] == 1:
+        return entries.to_entries(*version_1.read(stored))
+    migrated = entries.to_entries(*version_2.read(stored))
+    for old, new in zip(stored, migrated, strict=True):
+        if version_2.FIT_ERRORS in old:
+            new[FIT_ERRORS] = old[version_2.FIT_ERRORS]
+    return migrated

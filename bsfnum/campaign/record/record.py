@@ -10,6 +10,7 @@ import numpy as np
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum.campaign.record.events import Ask, Change, Event, Header, Names, Revise, Run, Undo
 from bsfnum.campaign.record.outputs import Output
+from bsfnum.campaign.record.readings import SIDES, WORDS, Reading
 from bsfnum.tables.table import free_name
 
 
@@ -33,12 +34,17 @@ class Measurements(NamedTuple):
         return Measurements._make(field[rows] for field in self)
 
 
+def _censoring(run: Run, output: int) -> int:
+    return SIDES.get(run.marks[output], 0) if run.marks else 0
+
+
 class Record:
     """It never changes: `after` gives the next one.
 
     Attributes:
         events: Those that stand, which leaves out what was undone.
         outputs: The outputs' names, once they have any.
+        declared: What has been said of them, by name. `output` gives it by number.
         width: How many outputs there are, once that is known.
         runs: By ID, ascending.
         times: When each run last changed.
@@ -48,8 +54,12 @@ class Record:
     """
 
     def __init__(self, header: Header, events: Iterable[Event] = ()) -> None:
-        self.header, self.design, self.outputs = header, header.design, header.outputs
-        self.aims, self.width = header.aims, len(header.outputs or ())
+        self.header = header
+        self.design = header.design
+        self.aims = header.aims
+        self.outputs = header.names
+        self.declared = {each.name: each for each in header.outputs or ()}
+        self.width = len(header.outputs or ())
         self.events: list[Event] = []
         self.runs: dict[int, Run] = {}
         self.times: dict[int, str | None] = {}
@@ -59,7 +69,10 @@ class Record:
         standing: list[Event] = []
         for event in events:
             self._reserve(event)
-            standing.pop() if isinstance(event, Undo) else standing.append(event)
+            if isinstance(event, Undo):
+                standing.pop()
+            else:
+                standing.append(event)
         for event in standing:
             self._apply(event)
 
@@ -69,7 +82,8 @@ class Record:
             record.next_id = self.next_id
             return record
         record = copy.copy(self)
-        record.__dict__.pop("measurements", None)
+        for name in "measurements", "_words":
+            record.__dict__.pop(name, None)
         for name in "events", "runs", "times", "rounds", "arrivals":
             setattr(record, name, getattr(self, name).copy())
         record._reserve(event)
@@ -82,32 +96,47 @@ class Record:
 
     def _apply(self, event: Event) -> None:
         self.events.append(event)
-        if isinstance(event, Change | Revise):
-            self.outputs = self.outputs or event.outputs
-            self.width = self.width or len(self.outputs or ())
         if isinstance(event, Revise):
-            self.design, self.aims = event.design or self.design, event.aims
-        if not isinstance(event, Change):
-            return
-        self.batches += isinstance(event, Ask)
+            self._revise(event)
+        elif isinstance(event, Change):
+            self._change(event)
+
+    def _revise(self, event: Revise) -> None:
+        self.design = event.design or self.design
+        self.aims = event.aims
+        if event.outputs:
+            self.outputs = event.names
+            self.declared = {each.name: each for each in event.outputs}
+            self.width = len(event.outputs)
+        self.runs.update((run.id, run) for run in event.runs)
+
+    def _change(self, event: Change) -> None:
+        self.outputs = self.outputs or event.outputs
+        self.width = self.width or len(self.outputs or ())
+        if isinstance(event, Ask):
+            self.batches += 1
         before = len(self.arrivals)
         for run in event.runs:
             self.width = self.width or len(run.results)
-            if len(run.settings) != len(self.design.names) or len(run.results) not in (
-                0,
-                self.width,
-            ):
+            results_fit = len(run.results) in (0, self.width)
+            if len(run.settings) != len(self.design.names) or not results_fit:
                 raise ValueError(f"run {run.id} does not fit its campaign")
-            for each, sign in (self.runs.get(run.id), -1), (run, 1):
-                if each is not None and not each.excluded:
-                    self.observed += sign * bool(each.results)
-                    self.failed += sign * each.failed
-            self.runs[run.id], self.times[run.id] = run, event.time
+            if run.id in self.runs:
+                self._count(self.runs[run.id], -1)
+            self._count(run, 1)
+            self.runs[run.id] = run
+            self.times[run.id] = event.time
             for output, value in enumerate(run.results):
                 if value is not None:
                     self.arrivals.setdefault((run.id, output), len(self.rounds) + 1)
         if len(self.arrivals) > before:
             self.rounds.append((self.observed, self.failed))
+
+    def _count(self, run: Run, step: int) -> None:
+        if run.results and not run.excluded:
+            self.observed += step
+        if run.failed and not run.excluded:
+            self.failed += step
 
     @property
     def columns(self) -> Names:
@@ -117,11 +146,49 @@ class Record:
 
     def output(self, number: int) -> Output:
         """Give what has been declared of an output, which may be only its name."""
-        return Output(self.columns[number])
+        name = self.columns[number]
+        return self.declared.get(name) or Output(name)
 
     def is_pass_fail(self, number: int) -> bool:
         """Tell whether an output's results are passes and fails."""
-        return False
+        return number in self._words
+
+    def words(self, number: int) -> str | None:
+        """Give the pair of words, such as "yes/no", in which a pass-or-fail output is shown."""
+        return self._words.get(number)
+
+    @cached_property
+    def _words(self) -> dict[int, str]:
+        words: dict[int, str] = {}
+        for run in self.runs.values():
+            for output, mark in enumerate(run.marks):
+                if mark in WORDS:
+                    words.setdefault(output, mark)
+        return words
+
+    def reading(self, run: Run, number: int) -> Reading | None:
+        """Give a result. All those of a pass-or-fail output are in one pair of words."""
+        reading = run.reading(number)
+        if reading is not None and reading.is_binary and self.is_pass_fail(number):
+            return Reading(reading.value, self._words[number])
+        return reading
+
+    def shown(self, run: Run, number: int) -> str | float | None:
+        """Give a result as the user would write it: 88.4, ">500" or "pass"."""
+        reading = self.reading(run, number)
+        return None if reading is None else reading.written
+
+    @property
+    def error_columns(self) -> dict[int, str]:
+        """The columns of standard errors, by the number of their output."""
+        declared = enumerate(self.declared.values())
+        return {number: each.error for number, each in declared if each.error is not None}
+
+    @property
+    def user_columns(self) -> Names:
+        """The columns that the user has named: settings, outputs, errors and computed outputs."""
+        errors = self.error_columns.values()
+        return (*self.design.names, *self.columns, *errors, *self.aims.computed)
 
     @property
     def note_names(self) -> Names:
@@ -129,7 +196,7 @@ class Record:
 
     def own_columns(self, notes: Iterable[str] = ()) -> dict[str, str]:
         """Name the record's own columns, which make way for any of the user's."""
-        taken = [*self.design.names, *self.columns, *self.aims.computed]
+        taken = list(self.user_columns)
         names = {name: free_name(name, taken, "run_") for name in ("status", "reason")}
         taken += notes
         return names | {n: free_name(n, taken, "run_") for n in ("batch", "time", "replicate_of")}
@@ -181,8 +248,8 @@ class Record:
                 np.array([self.arrivals[run.id, output] for run in own], np.int64),
                 self.settings(own),
                 np.array([run.results[output] for run in own], np.float64),
-                np.zeros(len(own), np.int64),
-                np.full(len(own), np.nan),
+                np.array([_censoring(run, output) for run in own], np.int64),
+                np.array([run.error(output) for run in own], np.float64),
             )
             for output, own in enumerate(runs)
         ]
