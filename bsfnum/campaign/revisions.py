@@ -32,14 +32,14 @@ def revise(
         before = state.record
         design = before.design if design is None else design.replacing(before.design)
         design = before.design if design == before.design else design
+        declared = tuple(map(before.output, range(before.width)))
+        outputs = declared if outputs is None else outputs
         aims = Aims.checked(
             before.aims.goals if goals is None else goals,
             before.aims.computed if computed is None else computed,
             design,
-            before.columns if before.width else None,
+            tuple(each.name for each in outputs) or None,
         )
-        declared = tuple(map(before.output, range(before.width)))
-        outputs = declared if outputs is None else outputs
         require_free_error_columns(outputs, aims.computed)
         if design is before.design and aims == before.aims and outputs == declared:
             return Receipt()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import sys
 import warnings
 from argparse import Namespace
@@ -13,8 +14,7 @@ from bsfnum._files.storage import creating
 from bsfnum.campaign import Campaign, Receipt, SurpriseWarning, formatting
 from bsfnum.cli.parser import pair
 from bsfnum.tables import write_table
-from bsfnum.tables.censored import Censored, side_of
-from bsfnum.tables.table import as_limit
+from bsfnum.tables.censored import side_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -158,8 +158,9 @@ def correct(options: Namespace) -> None:
 
 def _with_decimal_point(cell: str | float) -> str | float:
     """On the command line a point is always decimal, in a limit such as >1.250 too."""
-    limit = as_limit(cell)
-    return Censored.of(str(cell), limit) if side_of(cell) and limit is not None else cell
+    if side_of(cell) and re.search(r"\.\d{3}$", str(cell)):
+        return f"{cell}0"
+    return cell
 
 
 def fail(options: Namespace) -> None:

@@ -2,8 +2,10 @@
 
 import re
 
-SIGN = r"(?:[<>]=?|[\u2264\u2265])\s*"
-_ABOVE = (">", "\N{GREATER-THAN OR EQUAL TO}")
+# With the two spellings of "or equal to", and the full-width signs of East Asian keyboards.
+_ABOVE = ">\u2265\u2267\uff1e"
+_BELOW = "<\u2264\u2266\uff1c"
+_SIGN = re.compile(rf"^\s*([{_ABOVE}{_BELOW}])=?")
 
 
 class Censored(str):
@@ -20,11 +22,12 @@ class Censored(str):
 
 def side_of(cell: object) -> int:
     """Give 1 for text that says "above", -1 for "below", and 0 for any other cell."""
-    if not isinstance(cell, str) or not re.match(SIGN, cell.lstrip()):
+    found = _SIGN.match(cell) if isinstance(cell, str) else None
+    if found is None:
         return 0
-    return 1 if cell.lstrip().startswith(_ABOVE) else -1
+    return 1 if found[1] in _ABOVE else -1
 
 
 def without_sign(text: str) -> str:
     """Give the text after a leading <, >, <= or >=, if there is one."""
-    return re.sub(f"^{SIGN}", "", text.strip())
+    return _SIGN.sub("", text).strip()

@@ -128,6 +128,8 @@ def test_a_log_output_refuses_what_is_not_positive(cell):
         (" > 500 ", 500, 1),
         (">=500", 500, 1),
         ("\N{GREATER-THAN OR EQUAL TO}500", 500, 1),
+        ("\N{FULLWIDTH GREATER-THAN SIGN}\N{NO-BREAK SPACE}500", 500, 1),
+        ("\N{LESS-THAN OVER EQUAL TO}2", 2, -1),
         ("<0.05", 0.05, -1),
         ("<= -3", -3, -1),
         ("\N{LESS-THAN OR EQUAL TO} 1e-3", 0.001, -1),
