@@ -7,7 +7,7 @@ import torch
 
 from bsfnum.bezier.smooth import SmoothPosterior, project
 from bsfnum.bezier.smooth.projection import Projected
-from bsfnum.campaign.intake.inputs import PointsLike, as_points
+from bsfnum.campaign.arguments import PointsLike, as_points
 from bsfnum.campaign.model.surrogate import NO_MODEL, Surrogate
 from bsfnum.campaign.record.record import Record
 from bsfnum.design import Design

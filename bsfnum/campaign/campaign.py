@@ -14,14 +14,13 @@ from bsfnum._files.storage import PathLike
 from bsfnum._support.checks import as_count, as_positive, require_type
 from bsfnum._support.tensors import as_floats, next_seed
 from bsfnum.bezier.space import BezierSpace
-from bsfnum.campaign import bench_sheet, revisions, running
+from bsfnum.campaign import arguments, bench_sheet, revisions, running
 from bsfnum.campaign.acquisition import asking
 from bsfnum.campaign.analysis import stopping
+from bsfnum.campaign.arguments import PointsLike, ValuesLike
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.goals import Aims, Goal
-from bsfnum.campaign.intake import inputs, surprises, telling
-from bsfnum.campaign.intake.columns import output_names
-from bsfnum.campaign.intake.inputs import PointsLike, ValuesLike
+from bsfnum.campaign.intake import surprises, telling
 from bsfnum.campaign.intake.receipt import Line, Receipt, SurpriseWarning
 from bsfnum.campaign.intake.reconcile import Changed, Ledger
 from bsfnum.campaign.model.doubts import new_doubts
@@ -29,7 +28,13 @@ from bsfnum.campaign.model.surrogate import Surrogate
 from bsfnum.campaign.plan import read_plan
 from bsfnum.campaign.queries import Queries
 from bsfnum.campaign.record import events, migration
-from bsfnum.campaign.record.events import Header, Names
+from bsfnum.campaign.record.events import Header
+from bsfnum.campaign.record.outputs import (
+    Output,
+    checked_outputs,
+    plain_outputs,
+    require_free_error_columns,
+)
 from bsfnum.campaign.record.record import Record
 from bsfnum.campaign.state import State
 from bsfnum.design.design import Design, DomainLike
@@ -49,7 +54,8 @@ class Campaign(Queries):
             DataFrame of amounts.
         path: A new file, to which every change is written before the call returns.
         seed: With the same seed and results, the same points are asked for.
-        outputs: The outputs' names. By default the goals or the first table of results give them.
+        outputs: The outputs, each a name or an `Output`. By default the goals or the first table of
+            results name them.
         space: The cells of a catalogue of `Points` that is not on one simplex.
         goals: By output: `Maximize()`, `Minimize()`, `Target(value)` or `Within(low, high)`. With
             none, the campaign learns the whole response.
@@ -75,15 +81,17 @@ class Campaign(Queries):
         path: PathLike | None = None,
         seed: int | None = None,
         *,
-        outputs: str | Sequence[str] | None = None,
+        outputs: str | Output | Sequence[str | Output] | None = None,
         space: BezierSpace | None = None,
         goals: Mapping[str, Goal] | None = None,
         computed: Mapping[str, Mapping[str, object]] | None = None,
     ) -> None:
         design = Design.of(domain, space)
-        names = None if outputs is None else output_names(design, outputs)
+        declared = None if outputs is None else checked_outputs(design, outputs)
+        names = None if declared is None else tuple(each.name for each in declared)
         aims = Aims.checked(goals, computed, design, names)
-        header = Header(design, next_seed(seed), names or aims.measured or None, aims)
+        require_free_error_columns(declared or (), aims.computed)
+        header = Header(design, next_seed(seed), declared or plain_outputs(aims.measured), aims)
         self._state = State(Record(header))
         if path is not None:
             self._state.store(path)
@@ -109,7 +117,7 @@ class Campaign(Queries):
         sheet: str | None = None,
         decimal: str | None = None,
     ) -> tuple["Campaign", Receipt]:
-        """Make coat.campaign from coat.toml or, if it exists, update its design and goals.
+        """Make coat.campaign from coat.toml or, if it exists, update its design, outputs and goals.
 
         Args:
             plan: The TOML file. The campaign's has the same name, ending in .campaign.
@@ -124,8 +132,9 @@ class Campaign(Queries):
         read, path = read_plan(plan), Path(plan).with_suffix(".campaign")
 
         def enter(campaign: Campaign) -> Receipt:
-            revisions.require_outputs(campaign._record, read.outputs)
-            lines = revisions.revise(campaign._state, read.design, read.goals, read.computed).lines
+            outputs = revisions.planned_outputs(campaign._record, read.outputs)
+            state = campaign._state
+            lines = revisions.revise(state, read.design, read.goals, read.computed, outputs).lines
             if history is not None:
                 lines += campaign.tell(history, sheet=sheet, decimal=decimal).lines
             return Receipt(lines)
@@ -145,6 +154,11 @@ class Campaign(Queries):
         campaign._state.store(path)
         return campaign, receipt
 
+    @property
+    def outputs(self) -> list[Output]:
+        """The measured outputs, with what has been declared of each."""
+        return [self._record.output(number) for number in range(self._record.width)]
+
     def __copy__(self) -> "Campaign":
         return self._holding(State(self._record, None, self._surrogate.copy()))
 
@@ -157,20 +171,18 @@ class Campaign(Queries):
     def __setstate__(self, record: Record) -> None:
         self._state = State(record)
 
-    def _enter(
-        self, kind: type[events.Change], ledger: Ledger, outputs: Names | None = None
-    ) -> Receipt:
+    def _enter(self, kind: type[events.Change], ledger: Ledger) -> Receipt:
         """Commit what a call has worked out, and look it over."""
-        before, runs = self._record, tuple(ledger.runs.values())
+        before = self._record
+        runs = tuple(ledger.runs.values())
         if runs:
-            named = outputs if any(run.results for run in runs) and not before.outputs else None
-            after = before.after(event := kind(runs, named))
+            names_outputs = not before.outputs and any(run.results for run in runs)
+            event = kind(runs, ledger.outputs if names_outputs else None)
+            after = before.after(event)
             ledger.lines += new_doubts(before, after, self._surrogate)
-            ledger.lines += surprises.in_settings(before, after, runs)
-            ledger.lines += surprises.copies(before, after, runs)
-            ledger.lines += surprises.hidden_factors(before, after, runs)
+            ledger.lines += surprises.in_runs(before, after, runs)
             self._state.commit(event, after)
-        return Receipt(tuple(ledger.lines)).warn(stacklevel=3)
+        return Receipt(tuple(ledger.lines)).warn()
 
     def ask(
         self,
@@ -225,7 +237,8 @@ class Campaign(Queries):
         Args:
             points: Where they were measured. `Samples`, tables, and the path of an xlsx, csv or tsv
                 file may hold the values too.
-            values: (rows, outputs) numbers, or the names of the table's result columns.
+            values: (rows, outputs) results, or the names of the table's result columns. A result is
+                a number, a limit such as ">500", or a pass or a fail.
             changed: What a cell that differs from the record is: "correct" replaces the record,
                 and "replicate" adds a run. By default it is refused.
             dry_run: Give the receipt, and record nothing.
@@ -239,9 +252,9 @@ class Campaign(Queries):
         with self._state.lock:
             if bench_sheet.is_path(points):
                 points = bench_sheet.read_sheet(
-                    self._record, points, telling.as_outputs(values), sheet, decimal
+                    self._record, points, arguments.as_outputs(values), sheet, decimal
                 )
-            return target._enter(events.Tell, *telling.told(self._record, points, values, changed))
+            return target._enter(events.Tell, arguments.told(self._record, points, values, changed))
 
     def fail(self, points: PointsLike, reason: str = "", *, changed: Changed = None) -> Receipt:
         """Record runs that gave no result, by their points or IDs. Later asks keep away.
@@ -253,11 +266,10 @@ class Campaign(Queries):
         """
         require_type(reason, str, "reason")
         with self._state.lock:
-            rows = inputs.failures(self._record, points, reason)
-            return self._enter(events.Fail, Ledger(self._record, changed).enter(rows))
+            return self._enter(events.Fail, arguments.failed(self._record, points, reason, changed))
 
     def correct(self, point_id: int, cells: Mapping[str, Cell]) -> Receipt:
-        """Replace some of a run's results, settings, notes or its status.
+        """Replace some of a run's results, standard errors, settings, notes or its status.
 
         Args:
             point_id: The run.

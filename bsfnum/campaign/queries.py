@@ -13,13 +13,12 @@ from bsfnum._support.arrays import Floats
 from bsfnum._support.checks import as_count, as_level, require_type
 from bsfnum.bezier.model import BezierModel
 from bsfnum.bezier.smooth import SmoothPosterior
-from bsfnum.campaign import bench_sheet
+from bsfnum.campaign import arguments, bench_sheet
 from bsfnum.campaign.analysis.status import Status, status
+from bsfnum.campaign.arguments import PointsLike
 from bsfnum.campaign.batch import Batch
 from bsfnum.campaign.bezier_export import smooth_posterior
 from bsfnum.campaign.goals import Goal
-from bsfnum.campaign.intake import inputs
-from bsfnum.campaign.intake.inputs import PointsLike
 from bsfnum.campaign.intake.telling import find_run
 from bsfnum.campaign.model.surrogate import NO_MODEL, Surrogate
 from bsfnum.campaign.record.record import Record
@@ -136,7 +135,7 @@ class Queries:
         record = self._record
         design = record.design
         device = points.parameters.device if isinstance(points, Points) else None
-        sites = design.features(inputs.settings_of(record, points))
+        sites = design.features(arguments.settings_of(record, points))
         fits = self._surrogate.fits(record)
         if not fits:
             raise RuntimeError(NO_MODEL)
@@ -184,7 +183,7 @@ class Queries:
             raise RuntimeError(NO_MODEL)
         if bench_sheet.is_path(points):
             points = bench_sheet.read_sheet(record, points, (), sheet, decimal, MAX_ROWS)
-        return described(record, self._surrogate, inputs.settings_of(record, points))
+        return described(record, self._surrogate, arguments.settings_of(record, points))
 
     @property
     def design(self) -> Design:

@@ -8,11 +8,12 @@ import numpy as np
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from bsfnum.campaign import arguments
 from bsfnum.campaign.acquisition.asking import next_runs
 from bsfnum.campaign.analysis.stopping import Rules
+from bsfnum.campaign.arguments import ValuesLike
 from bsfnum.campaign.batch import Batch
-from bsfnum.campaign.intake import inputs
-from bsfnum.campaign.intake.inputs import ValuesLike
+from bsfnum.campaign.intake import surprises
 from bsfnum.campaign.intake.receipt import Receipt
 from bsfnum.campaign.intake.reconcile import Ledger
 from bsfnum.campaign.intake.rows import Rows, as_results
@@ -85,8 +86,8 @@ def _record(state: State, batch: Batch, returned: ValuesLike) -> None:
     try:
         with state.lock:
             record = state.record
-            told = inputs.with_values(
-                record, Rows(inputs.plain_rows(record, batch), False), returned
+            told = arguments.with_values(
+                record, Rows(arguments.plain_rows(record, batch), False), returned
             )
             for k, row in enumerate(told.rows):
                 values = np.array([row.results or [math.nan]], np.float64)
@@ -98,9 +99,13 @@ def _record(state: State, batch: Batch, returned: ValuesLike) -> None:
             changed = Ledger(record).enter(told).runs.values()
             runs = tuple(run._replace(told_by="loop") for run in changed)
             after = state.commit(Tell(runs, None if record.outputs else told.outputs))
-            lines = list(new_doubts(record, after, state.surrogate))
     except Exception as error:
         shown = returned.tolist() if isinstance(returned, Tensor | np.ndarray) else returned
         error.add_note(f"For the points {batch.parameters.tolist()}, the response gave {shown}")
         raise
-    Receipt(tuple(lines)).warn(stacklevel=4)
+    with state.lock:
+        lines = (
+            *new_doubts(record, after, state.surrogate),
+            *surprises.in_results(record, after, runs),
+        )
+    Receipt(lines).warn()

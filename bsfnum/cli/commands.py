@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import sys
 import warnings
 from argparse import Namespace
@@ -13,6 +14,7 @@ from bsfnum._files.storage import creating
 from bsfnum.campaign import Campaign, Receipt, SurpriseWarning, formatting
 from bsfnum.cli.parser import pair
 from bsfnum.tables import write_table
+from bsfnum.tables.censored import side_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -77,6 +79,11 @@ def init(options: Namespace) -> None:
     if known:
         return _receipt(options, receipt, f"{path}: ")
     understood = [f"  {name}: {text}" for name, text in formatting.factors(campaign.design)]
+    understood += [
+        f"  output: {', '.join([each.name, *each.declarations])}"
+        for each in campaign.outputs
+        if each.declarations
+    ]
     understood += [f"  goal: {goal.full_wording(name)}" for name, goal in campaign.goals.items()]
     heading = "\n".join([f"Wrote {path}, for", *understood, ""])
     if options.history is not None:
@@ -143,9 +150,15 @@ def export(options: Namespace) -> None:
 
 
 def correct(options: Namespace) -> None:
-    _receipt(
-        options, Campaign.load(options.campaign).correct(options.point_id, dict(options.cells))
-    )
+    cells = {name: _with_decimal_point(cell) for name, cell in options.cells}
+    _receipt(options, Campaign.load(options.campaign).correct(options.point_id, cells))
+
+
+def _with_decimal_point(cell: str | float) -> str | float:
+    """On the command line a point is always decimal, in a limit such as >1.250 too."""
+    if side_of(cell) and re.search(r"\.\d{3}$", str(cell)):
+        return f"{cell}0"
+    return cell
 
 
 def fail(options: Namespace) -> None:

@@ -52,9 +52,14 @@ class Isolated:
         rows = np.flatnonzero(self.is_confirmed)
         if not len(rows):
             return None
-        fields = self.sites, self.values, self.misses, self.noises, self.is_confirmed
-        sites, values, misses, noises, is_confirmed = (field[rows] for field in fields)
-        return Isolated(sites, values, misses, noises, is_confirmed, self.others, self.distance)
+        return replace(
+            self,
+            sites=self.sites[rows],
+            values=self.values[rows],
+            misses=self.misses[rows],
+            noises=self.noises[rows],
+            is_confirmed=self.is_confirmed[rows],
+        )
 
     def beside(self, pending: Sites) -> "Isolated":
         return replace(self, others=stacked(self.others, pending))

@@ -9,6 +9,7 @@ import numpy as np
 from bsfnum._support.arrays import Bools, Floats, Ints
 from bsfnum._support.memory import require_memory
 from bsfnum.gp.censoring import conditioned
+from bsfnum.gp.isolated import Isolated
 from bsfnum.gp.kernels import PolynomialKernel
 from bsfnum.gp.likelihood import Observations
 from bsfnum.gp.posterior import Posterior
@@ -17,7 +18,6 @@ from bsfnum.gp.sites import Sites, chunks
 from bsfnum.gp.surprises import Comparison
 from bsfnum.gp.transforms import Linear, Probit, centre_and_spread
 from bsfnum.gp.tuning import Tuner, weighed
-from bsfnum.gp.isolated import Isolated
 
 _NARROW = 0.1  # of an output's spread: an interval with no room in it for a gross miss
 _TWIN = 0.02  # of the median distance between sites, as the kernel sees them

@@ -10,12 +10,12 @@ from scipy.linalg import lapack
 from bsfnum._support.arrays import Bools, Floats
 from bsfnum.gp.conditioning import PendingSites
 from bsfnum.gp.defaults import Defaults
+from bsfnum.gp.isolated import Isolated
 from bsfnum.gp.layout import Kind, Layout
 from bsfnum.gp.marginal import Marginal
 from bsfnum.gp.process import Process, jitter
 from bsfnum.gp.sites import Sites, chunks, stacked
 from bsfnum.gp.transforms import Probit, Transform
-from bsfnum.gp.isolated import Isolated
 from bsfnum.gp.uneven_noise import EVEN, NoiseShape
 
 

@@ -7,13 +7,13 @@ from typing import Literal
 import numpy as np
 
 from bsfnum._support.arrays import Bools, Floats, Ints
-from bsfnum.gp.sites import Sites
 from bsfnum.gp.censoring import conditioned
 from bsfnum.gp.defaults import NEVER, Defaults
 from bsfnum.gp.layout import Layout
 from bsfnum.gp.likelihood import Observations
 from bsfnum.gp.process import Process
 from bsfnum.gp.replicates import FAINT, Readings
+from bsfnum.gp.sites import Sites
 from bsfnum.gp.transforms import Linear, Logarithmic, logarithms
 from bsfnum.gp.tuning import TUNING_POINTS, Tuner, weighed
 from bsfnum.gp.uneven_noise import EVEN, NoiseShape, fit_noise_shape

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from bsfnum import Campaign, Design, Limit, Maximize, Mixture, Range
 from bsfnum.campaign.acquisition import asking
-from bsfnum.campaign.acquisition.boxes import Boxes
-from bsfnum.campaign.acquisition.improvement import Improvement
 from bsfnum.campaign.acquisition.base import Acquisition, Candidates, Scores
 from bsfnum.campaign.acquisition.batch import pick_batch
+from bsfnum.campaign.acquisition.boxes import Boxes
+from bsfnum.campaign.acquisition.improvement import Improvement
 from bsfnum.campaign.acquisition.pool import Pool
 from bsfnum.campaign.goals import Utility
 from bsfnum.gp import normal

@@ -167,13 +167,17 @@ def test_a_lone_surprise_that_would_win_is_run_again(again):
     table.loc[fluke, "y"] = 80
     with pytest.warns(SurpriseWarning, match="mistyped"):
         campaign.tell(table)
-    assert bowl(campaign.best().iloc[0]) < 0.02
+    with pytest.warns(SurpriseWarning, match=f"y 80 in run {fluke} is unconfirmed"):
+        top = campaign.best().iloc[0]
+    assert (top.point_id, top.y, top.confirmed) == (fluke, pytest.approx(80), False)
     repeat = campaign.ask(3).take([0])
     assert campaign.runs.replicate_of[24:].fillna(-1).tolist() == [fluke, -1, -1]
     assert (repeat["a"], repeat["b"]) == (table.a[fluke], table.b[fluke])
     assert table.a[fluke] not in campaign.ask(2)["a"]
     campaign.tell(repeat, again or honest)
-    assert (campaign.best().y.item() > 60) == bool(again)
+    top = campaign.best().iloc[0]
+    assert top.confirmed
+    assert top.y > 60 if again else bowl(top) < 0.02
 
 
 @pytest.mark.filterwarnings("ignore::bsfnum.SurpriseWarning")

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from bsfnum import Campaign, Choice, Design, Limit, Mixture, Range, SurpriseWarning
-from bsfnum.campaign.model import surrogate
+from bsfnum.campaign import bezier_export
 from tests.campaign.problems import COATING, PAINT, gloss, response
 
 
@@ -143,7 +143,7 @@ def test_outputs_go_missing_on_their_own():
 
 
 def test_only_the_model_waits_for_the_projection(monkeypatch):
-    monkeypatch.setattr(surrogate, "project", None)
+    monkeypatch.setattr(bezier_export, "project", None)
     campaign = Campaign(PAINT, seed=0)
     campaign.run(response, 12, 6, progress=False)
     low, high = campaign.interval([[40, 30, 30]])

@@ -51,7 +51,7 @@ def test_a_mistyped_value_is_named_and_its_correction_replaces_it():
         batch = campaign.ask(40)
     values = 80 + 10 * response(batch).numpy() + np.random.default_rng(0).normal(0, 0.1, 40)
     clean.tell(batch, values)
-    with pytest.warns(SurpriseWarning, match=r"run 3: y [\d.]+ looks mistyped"):
+    with pytest.warns(SurpriseWarning, match=r"run 3: y [\d.]+ is far from .* mistyped for"):
         receipt = typed.tell(batch, values * np.where(np.arange(40) == 3, 10, 1))
     assert len(receipt.surprises) == 1
     assert typed.correct(3, {"y": torch.tensor(values[3])}).changed == [3]
@@ -288,7 +288,7 @@ def test_a_copy_is_detached(twin, tmp_path):
 
 def test_the_limit_on_runs_is_checked_before_any_fit(monkeypatch):
     campaign, points = Campaign(PAINT, seed=0), PAINT.sample(9990, seed=0)
-    monkeypatch.setattr(surrogate.Surrogate, "suspects", lambda *_: ())
+    monkeypatch.setattr("bsfnum.campaign.campaign.new_doubts", lambda *_: ())
     monkeypatch.setattr(surrogate, "fit_output", None)
     campaign.tell(points, response(points))
     with pytest.raises(ValueError, match="at most 10,000"):

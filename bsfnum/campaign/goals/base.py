@@ -71,7 +71,7 @@ class Objective(Goal):
         return self.utility(marginal)
 
     def hedged(self, marginal: Marginal, deviations: float) -> Marginal:
-        """Move a marginal that far to the worse side, if `utility` does not count doubt against it."""
+        """Move a marginal that far to the worse side, unless `utility` counts doubt against it."""
         return marginal
 
     def best_between(self, low: Floats, high: Floats) -> Floats:

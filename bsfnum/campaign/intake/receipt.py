@@ -1,10 +1,10 @@
 """What a call did to the record."""
 
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from bsfnum._support.warnings import warn_caller
 from bsfnum.tables.table import as_html
 
 Kind = Literal["added", "named", "skipped", "changed", "ignored", "surprise"]
@@ -75,9 +75,9 @@ class Receipt:
         frame = pandas.DataFrame(self.lines, columns=Line._fields).astype({"point_id": "Int64"})
         return as_html(repr(self).split("\n")[0], frame)
 
-    def warn(self, stacklevel: int) -> "Receipt":
+    def warn(self) -> "Receipt":
         if self.surprises:
-            warnings.warn("\n".join(_first(self.surprises)), SurpriseWarning, stacklevel + 1)
+            warn_caller("\n".join(_first(self.surprises)), SurpriseWarning)
         return self
 
     def __repr__(self) -> str:
@@ -87,9 +87,11 @@ class Receipt:
         counts.update({"still pending": sum(line.text == "pending" for line in self.lines)})
         summary = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
         details = _first(self._texts("surprise", "changed", "ignored", "named"))
-        return "\n".join([summary] * bool(summary) + details) or "nothing new"
+        return "\n".join([summary, *details] if summary else details) or "nothing new"
 
 
 def _first(lines: list[str]) -> list[str]:
     more = len(lines) - _MOST_LINES
-    return lines[:_MOST_LINES] + [f"and {more} more, which are in receipt.lines"] * (more > 0)
+    if more <= 0:
+        return lines
+    return [*lines[:_MOST_LINES], f"and {more} more, which are in receipt.lines"]
