@@ -104,8 +104,6 @@ def _record(state: State, batch: Batch, returned: ValuesLike) -> None:
         error.add_note(f"For the points {batch.parameters.tolist()}, the response gave {shown}")
         raise
     with state.lock:
-        lines = (
-            *new_doubts(record, after, state.surrogate),
-            *surprises.in_results(record, after, runs),
-        )
-    Receipt(lines).warn()
+        lines = list(new_doubts(record, after, state.surrogate))
+    lines += surprises.in_results(record, after, runs)
+    Receipt(tuple(lines)).warn()

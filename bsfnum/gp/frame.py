@@ -16,7 +16,7 @@ class Frame:
         numbers: The columns that are not labels, less those that never vary.
         labels: The columns that are, likewise.
         owners: The block of each of `numbers`, then of each of `labels`.
-        parts: Which of `numbers` are parts of a mixture.
+        is_part: Marks the columns of a site that are parts of a mixture.
         sqrt_offset: If it is given, parts are replaced by the square root of themselves plus this.
         gaps: The squared distance between two different codes of each label.
     """
@@ -24,16 +24,23 @@ class Frame:
     numbers: Ints
     labels: Ints
     owners: Ints
-    parts: Bools
+    is_part: Bools
     sqrt_offset: float | None
     centre: Floats
     scales: Floats
     gaps: Floats
 
+    @property
+    def parts(self) -> Bools:
+        """Marks those of `numbers` that are parts of a mixture."""
+        return self.is_part[self.numbers]
+
     def __call__(self, sites: Floats) -> Floats:
         """Give the (rows, numbers) coordinates."""
-        rows = sites if len(self.numbers) == sites.shape[1] else sites[:, self.numbers]
-        return (with_roots(rows, self.parts, self.sqrt_offset) - self.centre) / self.scales
+        rows = with_roots(sites, self.is_part, self.sqrt_offset)
+        if len(self.numbers) < sites.shape[1]:
+            rows = rows[:, self.numbers]
+        return (rows - self.centre) / self.scales
 
     def squared_distances(self, a: Floats, b: Floats) -> Floats:
         """Give the (a, b) squared distances, which are two on average in the region."""

@@ -99,6 +99,19 @@ class Layout:
             return self.frame(sites)
         return 2 * self.usual_kernel(sites)
 
+    def _moments(self, sites: Floats, offset: float | None) -> tuple[Floats, Floats]:
+        """Give each column's mean and deviation in the region, or else among some sites."""
+        if self.region is None:
+            return sites.mean(axis=0), sites.std(axis=0)
+        if offset not in self._region_moments:
+            region = with_roots(self.region, self.columns(Kind.SHARES), offset)
+            self._region_moments[offset] = region.mean(axis=0), region.std(axis=0)
+        return self._region_moments[offset]
+
+    @cached_property
+    def _region_moments(self) -> dict[float | None, tuple[Floats, Floats]]:
+        return {}
+
     def frame(
         self, sites: Floats, defaults: Defaults = DEFAULTS, sqrt_inputs: bool = False
     ) -> Frame:
@@ -106,9 +119,7 @@ class Layout:
         parts = self.columns(Kind.SHARES)
         offset = defaults.sqrt_offset if sqrt_inputs else None
         sites = with_roots(sites, parts, offset)
-        region = sites if self.region is None else with_roots(self.region, parts, offset)
-        centre = region.mean(axis=0)
-        spreads = region.std(axis=0)
+        centre, spreads = self._moments(sites, offset)
         shared = np.array([block.kernel is None for block in self.blocks])
         scales = np.zeros(len(centre))
         for index in np.flatnonzero(shared).tolist():
@@ -128,7 +139,7 @@ class Layout:
             numbers,
             labels,
             self.owners[np.append(numbers, labels)],
-            parts[numbers],
+            parts,
             offset,
             centre[numbers],
             scales[numbers] * np.sqrt(factors),

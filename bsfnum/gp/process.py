@@ -176,10 +176,10 @@ class Process:
 
     def covariance(self, a: Projection, b: Projection) -> Floats:
         """Give the noiseless response's (a, b) covariances, in the kernel's units."""
-        covariance = self.kernel.between(a.sites, b.sites)
-        covariance -= a.explained.T @ b.explained
-        covariance += a.unknown[:, None] * b.unknown
-        return covariance
+        # BLAS updates the transpose in place, which spares two copies of a large array.
+        flipped = self.kernel.between(a.sites, b.sites).T
+        flipped = blas.dgemm(-1, b.explained, a.explained, 1, flipped, trans_a=1, overwrite_c=1)
+        return np.asarray(blas.dger(1, b.unknown, a.unknown, a=flipped, overwrite_a=1).T)
 
     def moments(self, sites: Sites) -> tuple[Floats, Floats]:
         """Give the mean and the variance of the noiseless response."""

@@ -52,7 +52,8 @@ def claims_at_best(problem, campaign, random):
     best = campaign.best()
     setting, row = settings_of(problem, best), best.iloc[0]
     again = problem.measure(setting.repeat(CONFIRMATIONS, axis=0), random)[:, 0]
-    succeeds = not np.isnan(again[0])
+    succeeds = np.mean(~np.isnan(again))
+    again = again[~np.isnan(again)]
     return {
         "covered": np.mean((row.y_low <= again) & (again <= row.y_high)) if succeeds else np.nan,
         "width": (row.y_high - row.y_low) / problem.deviation,

@@ -18,7 +18,7 @@ class Problem:
     Attributes:
         noise: The deviation of a measurement, as a share of the response's.
         impurity: A second output, which must stay below its own median.
-        fails: Marks the runs that give no result.
+        success: The chance that a run gives a result.
         limits: Readings are cut off at these, as a yield is at 0 and 100.
     """
 
@@ -28,7 +28,7 @@ class Problem:
     response: Callable
     noise: float = 0.0
     impurity: Callable | None = None
-    fails: Callable | None = None
+    success: Callable | None = None
     limits: tuple[float, float] = (-np.inf, np.inf)
 
     @cached_property
@@ -50,8 +50,8 @@ class Problem:
             errors = random.normal(0, self.noise * self.impurity(self.sample.T).std(), len(errors))
             columns.append(self.impurity(settings.T) + errors)
         values = np.column_stack(columns)
-        if self.fails is not None:
-            values[self.fails(settings.T)] = np.nan
+        if self.success is not None:
+            values[random.random(len(values)) >= self.success(settings.T)] = np.nan
         return values
 
 
@@ -124,7 +124,7 @@ SYNTHETIC = [
         box(3),
         lambda x: x[0] + x[1] - (x[2] - 0.3) ** 2,
         0.05,
-        fails=lambda x: x[0] + 0.5 * x[1] > 1,
+        success=lambda x: x[0] + 0.5 * x[1] <= 1,
     ),
     Problem(
         "a blend that gels",
@@ -132,7 +132,23 @@ SYNTHETIC = [
         Design(blend(4)),
         lambda x: x[0] + 2 * x[1] * x[2],
         0.05,
-        fails=lambda x: x[0] * (1 + x[1]) > 0.55,
+        success=lambda x: x[0] * (1 + x[1]) <= 0.55,
+    ),
+    Problem(
+        "failures that grow likelier",
+        "cliff",
+        box(2),
+        lambda x: x[0] - (x[1] - 0.4) ** 2,
+        0.05,
+        success=lambda x: 1 / (1 + np.exp(9 * (x[0] - 0.7))),
+    ),
+    Problem(
+        "a corner that often fails",
+        "cliff",
+        box(4),
+        lambda x: x[0] + x[1] - near(x[2:], [0.5, 0.5]),
+        0.05,
+        success=lambda x: np.where(x[0] + x[1] > 1.5, 0.3, 0.97),
     ),
     Problem(
         "island",

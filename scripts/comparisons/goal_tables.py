@@ -25,21 +25,21 @@ class Catalogue:
         signs = [1 if goal == "maximize" else -1 for goal in self.goals.values()]
         return self.table[list(self.goals)].to_numpy() * signs
 
-    def campaign(self, first, seed, enough=lambda rows: False):
+    def campaign(self, first, seed, prepare=lambda campaign: campaign):
         """Give the rows that a campaign runs after some first ones, and its CPU time."""
         start, rows = time.process_time(), list(first)
         settings = self.table.drop(columns=list(self.goals))
         results = self.table[list(self.goals)].to_numpy()
         goals = {n: Maximize() if g == "maximize" else Minimize() for n, g in self.goals.items()}
         design = Design.from_table(settings, list(settings) if self.mixture else None)
-        campaign = Campaign(design, seed=seed, goals=goals)
+        campaign = prepare(Campaign(design, seed=seed, goals=goals))
         with warnings.catch_warnings(action="ignore", category=SurpriseWarning):
             campaign.tell(self.table.iloc[rows])
-            while len(rows) < BUDGET and not enough(rows):
+            while len(rows) < BUDGET:
                 batch = campaign.ask(BATCH)
                 rows += batch.indices.tolist()
                 campaign.tell(batch, results[batch.indices.numpy()])
-        return rows + rows[:1] * (BUDGET - len(rows)), time.process_time() - start
+        return rows, time.process_time() - start
 
     def score(self, rows):
         """Give the mean regret of one goal, or the mean hypervolume gap of several."""

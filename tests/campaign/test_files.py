@@ -333,9 +333,12 @@ def test_history_after_loading_fits_few_rounds(asked, tmp_path, monkeypatch):
         campaign.tell(points, response(points))
         errors.append(campaign.history[-1].errors if asked else None)
     fits, fit_output = [], surrogate.fit_output
-    monkeypatch.setattr(
-        surrogate, "fit_output", lambda *a, **k: fits.append(1) or fit_output(*a, **k)
-    )
+
+    def counted(*data, **options):
+        fits.append(1)
+        return fit_output(*data, **options)
+
+    monkeypatch.setattr(surrogate, "fit_output", counted)
     history = Campaign.load(campaign.path).history
     assert len(fits) <= (1 if asked else 36)
     assert history[-1] == campaign.history[-1]

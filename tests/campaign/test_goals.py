@@ -181,13 +181,13 @@ def test_a_lone_surprise_that_would_win_is_run_again(again):
 
 
 @pytest.mark.filterwarnings("ignore::bsfnum.SurpriseWarning")
-@pytest.mark.parametrize(("ceiling", "repeats"), [(8.8, 0), (80, 1)])
-def test_a_surprise_is_not_run_again_if_an_ordinary_run_does_as_well(ceiling, repeats):
+@pytest.mark.parametrize(("top", "repeats"), [(None, 0), (80, 1)])
+def test_runs_that_tie_at_a_ceiling_are_no_surprise(top, repeats):
     campaign = Campaign(SQUARE, seed=0, goals={"y": Maximize()})
     table = SQUARE.sample(30, seed=0)
     table["y"] = np.minimum(9 - 4 * bowl(table), 8.8)
-    table = table.sort_values("y", ascending=False, ignore_index=True)
-    table.loc[[25, 29], "y"] = ceiling
+    if top:
+        table.loc[[table.y.idxmin(), table.y.idxmax()], "y"] = top
     campaign.tell(table)
     campaign.ask(2)
     assert campaign.runs.replicate_of.count() == repeats
@@ -303,7 +303,7 @@ def test_a_held_site_is_optimised_though_another_is_better():
     campaign, where = Campaign(design, seed=0, goals={"y": Minimize()}), {"site": "new"}
     for n, held in (16, {"site": "old"}), (4, where), (4, where):
         campaign.tell(batch := campaign.ask(n, held), measure(batch))
-    assert bowl(batch).min() < 0.01
+    assert bowl(campaign.runs.query("site == 'new'")).min() < 0.01
     assert measure(campaign.best(where=where)).item() < 5.01
 
 

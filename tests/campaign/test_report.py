@@ -76,7 +76,8 @@ def test_three_goals_with_a_slip_a_failure_and_awkward_names(tmp_path):
         "<[biu]>|<img src=x", html + campaign._repr_html_() + campaign.undo()._repr_html_()
     )
     assert all(
-        each in html for each in ("mistyped in run 3,", "$y was 8", "&lt;u&gt;gelled", "trade-off")
+        each in html
+        for each in ("Run 3: $y 8", "mistyped for 8", "$y was 8", "&lt;u&gt;gelled", "trade-off")
     )
     assert {"$a^$", "<b>", "\u89e6\u5a92", "_x", "$"} <= set(texts)
     assert any(text.startswith("run 3: ") for text in texts)

@@ -1,13 +1,14 @@
 """What some more runs are expected to bring."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bsfnum._support.arrays import Bools, Floats
-from bsfnum.campaign.acquisition.asking import goal_acquisition
 from bsfnum.campaign.acquisition.base import Candidates
 from bsfnum.campaign.acquisition.improvement import Improvement
+from bsfnum.campaign.acquisition.replication import is_settling
 from bsfnum.campaign.model.objectives import GoalModel
 from bsfnum.campaign.model.surrogate import Surrogate, awaiting
 from bsfnum.campaign.record.record import Record
@@ -33,11 +34,36 @@ class Gain(NamedTuple):
 
 def expected_gain(record: Record, surrogate: Surrogate, settings: Floats) -> Gain | None:
     """Give what these runs add to those that are made or pending, or None without a model."""
-    if surrogate.search_model(record).lacking:
+    search = surrogate.search_model(record)
+    if search.lacking or not record.observed:
         return None
-    if goal_acquisition(record, surrogate, record.design) is None:
-        return None
-    model = surrogate.goal_model(record).confirmed()
+    return _gain(record, surrogate.goal_model(record).confirmed(), settings)
+
+
+def is_little(
+    record: Record, surrogate: Surrogate, settings: Floats, gain: Gain, least: float | None = None
+) -> bool:
+    """Tell whether the runs that promise `gain` are not worth making.
+
+    They are worth it if a repeat is due, or if the search, which is slower to rule a factor out,
+    expects more of them.
+
+    Args:
+        least: The amount that is worth it. By default, a share of the best run's lead is.
+    """
+
+    def falls_short(each: Gain) -> bool:
+        return each.share < surrogate.defaults.little_gain if least is None else each.amount < least
+
+    if not falls_short(gain) or is_settling(record, surrogate):
+        return False
+    fits = surrogate.fits(record)
+    model = surrogate.goal_model(record)
+    reweighed = {name: fits[name].search_posterior for name in model.posteriors}
+    return falls_short(_gain(record, replace(model, posteriors=reweighed), settings))
+
+
+def _gain(record: Record, model: GoalModel, settings: Floats) -> Gain:
     chances = np.exp(model.at(settings).log_chance)
     if not model.objectives:
         return Gain(float(chances.sum()), MORE, float(chances.sum()))

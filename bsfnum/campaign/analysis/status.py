@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from bsfnum.campaign.acquisition import asking
-from bsfnum.campaign.acquisition.replication import is_settling
-from bsfnum.campaign.analysis.gain import FIRST, MORE, VOLUME, expected_gain
+from bsfnum.campaign.analysis.gain import FIRST, MORE, VOLUME, expected_gain, is_little
 from bsfnum.campaign.formatting import listed
 from bsfnum.campaign.model.doubts import unconfirmed
 from bsfnum.campaign.model.surrogate import Surrogate
@@ -75,5 +74,5 @@ def status(record: Record, surrogate: Surrogate, n: int | None) -> Status:
         gain = expected_gain(record, surrogate, settings)
     if gain is None:
         return Status(counts, errors, n, None, "", True, doubted)
-    worthwhile = gain.share >= surrogate.defaults.little_gain or is_settling(record, surrogate)
+    worthwhile = not is_little(record, surrogate, settings, gain)
     return Status(counts, errors, n, gain.amount, gain.unit, worthwhile, doubted)

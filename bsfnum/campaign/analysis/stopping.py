@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bsfnum._support.arrays import Floats
-from bsfnum.campaign.acquisition.replication import is_settling
-from bsfnum.campaign.analysis.gain import expected_gain
+from bsfnum.campaign.analysis.gain import expected_gain, is_little
 from bsfnum.campaign.model.surrogate import Surrogate, is_informed, up_to
 from bsfnum.campaign.record.events import Run
 from bsfnum.campaign.record.record import Record
@@ -52,14 +51,11 @@ class Rules:
         return False
 
     def _promises_little(self, record: Record, surrogate: Surrogate, run: Run) -> bool:
-        if not record.aims.objectives or self.min_gain == 0 or is_settling(record, surrogate):
+        if not record.aims.objectives or self.min_gain == 0:
             return False
-        gain = expected_gain(record, surrogate, record.settings([run]))
-        if gain is None:
-            return False
-        if self.min_gain is None:
-            return gain.share < surrogate.defaults.little_gain
-        return gain.amount < self.min_gain
+        settings = record.settings([run])
+        gain = expected_gain(record, surrogate, settings)
+        return gain is not None and is_little(record, surrogate, settings, gain, self.min_gain)
 
 
 def _was_informed(record: Record, round: int) -> bool:

@@ -18,11 +18,14 @@ class Feasibility(NamedTuple):
     a batch steps back from an edge, and does not go over it as one.
 
     Attributes:
-        best: The highest chance at any run.
+        posterior: Gives the chance that answers state.
+        guide: Its weightiest process, which asks go by. The others keep too far from an edge.
+        best: The guide's highest chance at any run.
         allowed: The share of that which may be lost.
     """
 
     posterior: Posterior
+    guide: Posterior
     best: float
     allowed: float
 
@@ -40,7 +43,8 @@ class Feasibility(NamedTuple):
         if not has_pattern(fit):
             return None
         posterior = fit.subset_posterior
-        start = cls(posterior, float(posterior.predict(sites).max()), defaults.most_risk)
+        guide = posterior.leader()
+        start = cls(posterior, guide, float(guide.predict(sites).max()), defaults.most_risk)
         recent = int(np.count_nonzero(~succeeded[-defaults.recent_runs :]))
         pending = design.features(record.settings(record.having("pending")))
         return start.scaled(defaults.risk_cut**recent).given(pending)
@@ -51,12 +55,12 @@ class Feasibility(NamedTuple):
 
     def given(self, pending: Sites) -> "Feasibility":
         cut = self.posterior.defaults.risk_cut
-        risky = self.posterior.predict(pending) < self.best * (1 - cut * self.allowed)
+        risky = self.guide.predict(pending) < self.best * (1 - cut * self.allowed)
         return self.scaled(cut ** int(risky.sum()))
 
     def violation(self, sites: Sites) -> Floats:
         """Give how far each site's chance is below what is acceptable."""
-        return (self.best * (1 - self.allowed) - self.posterior.predict(sites)).clip(min=0)
+        return (self.best * (1 - self.allowed) - self.guide.predict(sites)).clip(min=0)
 
 
 def _has_succeeded(run: Run, needed: list[int]) -> bool:

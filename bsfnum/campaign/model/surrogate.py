@@ -79,8 +79,10 @@ class Surrogate:
     def fit(self, record: Record, output: int) -> OutputFit | None:
         """Give one output's fit, once it has results at two distinct settings."""
         data = record.measurements[output]
-        key = _key(record, output, data)
         latest = self.latest.get(output)
+        if latest and latest.data is data:  # the record is the very same
+            return latest.fit
+        key = _key(record, output, data)
         if latest and latest.design is record.design and latest.key == key:
             return latest.fit
         fit = self._fit(record, output, data)
@@ -166,13 +168,19 @@ class Surrogate:
         curve: list[tuple[float, ...]] = []
         fitted = 0
         for round, (observed, _) in enumerate(record.rounds, start=1):
-            if round <= _EARLY_ROUNDS or round == len(record.rounds) or observed >= STALE * fitted:
-                curve.append(self.errors(record, round))
-                fitted = observed
-                continue
             outputs = enumerate(record.measurements)
             keys = [_key(record, output, up_to(data, round)) for output, data in outputs]
-            curve.append(tuple(known.get(key, math.nan) for key in keys))
+            due = (
+                round <= _EARLY_ROUNDS or round == len(record.rounds) or observed >= STALE * fitted
+            )
+            if all(key in known for key in keys):
+                curve.append(tuple(known[key] for key in keys))
+            elif due:
+                curve.append(self.errors(record, round))
+            else:
+                curve.append(tuple(known.get(key, math.nan) for key in keys))
+                continue
+            fitted = observed
         return curve
 
     @property

@@ -149,8 +149,8 @@ def _corrections(record: Record) -> dict[int, list[str]]:
             before, after = (
                 {name: column.tolist()[0] for name, column in each.items()} for each in cells
             )
-            before |= dict(zip(record.columns, old.results, strict=True))
-            after |= dict(zip(record.columns, run.results, strict=False))
+            before |= {name: record.shown(old, k) for k, name in enumerate(record.columns)}
+            after |= {name: record.shown(run, k) for k, name in enumerate(record.columns)}
             found[run.id] += [
                 f"{n} was {shown(v)}"
                 for n, v in before.items()

@@ -10,7 +10,7 @@ from bsfnum._kernels.radial import Profile as Profile
 from bsfnum._kernels.radial import correlate, sum_unlike
 from bsfnum._support.arrays import Floats, Ints
 from bsfnum.gp.defaults import LengthPrior
-from bsfnum.gp.frame import Frame
+from bsfnum.gp.frame import Frame, with_roots
 from bsfnum.gp.kernels.base import Gram, Kernel
 from bsfnum.gp.sites import Sites
 
@@ -108,42 +108,62 @@ class StationaryKernel(Kernel):
         parameters[0] += math.log(factor) / self.metric.prior.sd
         return self.with_parameters(parameters)
 
-    def _with_codes(self, rows: Floats, sites: Floats) -> Floats:
-        return np.hstack([rows, sites[:, self.metric.frame.labels]]) if len(self._gaps) else rows
+    @cached_property
+    def _map(self) -> Floats:
+        """Takes sites to their coordinates under the metric, followed by their codes."""
+        frame = self.metric.frame
+        width = len(frame.numbers)
+        whole = np.zeros((len(frame.is_part), width + len(frame.labels)))
+        whole[frame.numbers, :width] = self._matrix / frame.scales[:, None]
+        whole[frame.labels, np.arange(width, whole.shape[1])] = 1
+        return whole
+
+    def _moved(self, sites: Floats) -> Floats:
+        frame = self.metric.frame
+        return with_roots(sites, frame.is_part, frame.sqrt_offset) @ self._map
 
     def between(self, a: Sites, b: Sites) -> Floats:
-        left = self._with_codes(self.metric.frame(a) @ self._matrix, a)
-        right = self._with_codes(self.metric.frame(b) @ self._matrix, b)
-        return correlate(self.profile, left, right, gaps=self._gaps)
+        return correlate(self.profile, self._moved(a), self._moved(b), gaps=self._gaps)
 
     def diagonal(self, sites: Sites) -> Floats:
         return np.ones(len(sites))
 
     def gram(self, sites: Sites) -> Gram:
-        rows = self.metric.frame(sites)
-        moved = rows @ self._matrix
-        coded = self._with_codes(moved, sites)
+        moved = self._moved(sites)
         slopes = np.empty((len(sites), len(sites)))  # the derivatives by q
-        matrix = correlate(self.profile, coded, coded, slopes, self._gaps)
-        codes = coded[:, rows.shape[1] :]
-        return Gram(matrix, lambda weights: self._contract(weights * slopes, rows, moved, codes))
+        matrix = correlate(self.profile, moved, moved, slopes, self._gaps)
+        pairs: list[tuple[Floats, Floats, Floats]] = []
 
-    def _contract(self, weights: Floats, rows: Floats, moved: Floats, codes: Floats) -> Floats:
-        """Give, for each row i and parameter, the sum over j of weights[i, j] * dq[i, j].
+        def contract(weights: Floats) -> Floats:
+            if not pairs:  # most trials are never differentiated
+                pairs.append(self._pairs(sites))
+            return self._by_distance(weights * slopes, *pairs[0], moved[:, len(self._matrix) :])
 
-        Each entry of the metric changes q[i, j] by (f[i] - f[j]) (g[i] - g[j]), for some columns f
-        and g. Multiplied out, all the sums come from one product of matrices.
+        return Gram(matrix, contract)
+
+    def _pairs(self, sites: Floats) -> tuple[Floats, Floats, Floats]:
+        """Give columns f and g, and a stack of them.
+
+        Each entry of the metric changes q[i, j] by (f[i] - f[j]) (g[i] - g[j]). Multiplied out, all
+        the sums of those changes come from one product with the stack.
         """
-        width = rows.shape[1]
         down, across = self.metric.shears
-        f = rows
+        f = self.metric.frame(sites)
+        moved = f @ self._matrix
         g = 2 * moved @ self._matrix.T
         if len(down):
             sheared = 2 * self.metric.prior.shear_sd * self._scales[down] * moved[:, across]
-            f = np.hstack([f, rows[:, down]])
+            f = np.hstack([f, f[:, down]])
             g = np.hstack([g, sheared])
+        return f, g, np.hstack([f, g, f * g, np.ones((len(sites), 1))])
+
+    def _by_distance(
+        self, weights: Floats, f: Floats, g: Floats, stack: Floats, codes: Floats
+    ) -> Floats:
+        """Give, for each row i and parameter, the sum over j of weights[i, j] * dq[i, j]."""
+        width = len(self._matrix)
         count = f.shape[1]
-        totals = weights @ np.hstack([f, g, f * g, np.ones((len(rows), 1))])
+        totals = weights @ stack
         sums = totals[:, 2 * count : -1] - g * totals[:, :count]
         sums += f * (g * totals[:, -1:] - totals[:, count : 2 * count])
         by_column = sums[:, :width]
