@@ -372,7 +372,7 @@ class Queries:
         return plots.contour(self._scene, x, y, output, quantity, ax)
 
     def plot_left_out(self, output: int | str = 0, ax: "Axes | None" = None) -> "Axes":
-        """Draw each result against its prediction from the other runs, and name the suspects.
+        """Draw each result against its prediction from the other runs, and name the surprises.
 
         Args:
             output: Its name or number.

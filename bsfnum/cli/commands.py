@@ -6,6 +6,7 @@ import re
 import sys
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -113,21 +114,26 @@ def status(options: Namespace) -> None:
     _say(options, found, dataclasses.asdict(found))
 
 
-def best(options: Namespace) -> None:
+def _answer(options: Namespace, question: Callable[[Campaign], "DataFrame"]) -> None:
     campaign = Campaign.load(options.campaign)
     with warnings.catch_warnings(record=True, action="always", category=SurpriseWarning) as doubts:
-        frame = campaign.best(options.n, dict(options.where), made=options.made)
+        frame = question(campaign)
     for doubt in doubts or ():
-        print(f"bsfnum: warning: {doubt.message}", file=sys.stderr)
+        for line in str(doubt.message).splitlines():
+            print(f"bsfnum: warning: {line}", file=sys.stderr)
     _show(options, frame)
 
 
+def best(options: Namespace) -> None:
+    _answer(options, lambda each: each.best(options.n, dict(options.where), made=options.made))
+
+
 def front(options: Namespace) -> None:
-    _show(options, Campaign.load(options.campaign).front())
+    _answer(options, Campaign.front)
 
 
 def effects(options: Namespace) -> None:
-    _show(options, Campaign.load(options.campaign).effects())
+    _answer(options, Campaign.effects)
 
 
 def predict(options: Namespace) -> None:

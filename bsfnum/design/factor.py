@@ -98,7 +98,8 @@ class Factor(abc.ABC):
 
     Attributes:
         names: Its columns.
-        blocks: How the surrogate reads its features. Their widths add up to that of `features`.
+        blocks: How the surrogate reads its features. Their widths add up to that of `features`. A
+            block joins the distance that all factors share, or brings a `Kernel` of its own.
         axes: One for each column, if they are numbers between bounds, which limits may weigh.
         codes: If it is one column of options with no order, the numbers, from 0, of those on offer.
             Its cells may then be text, and effects, plots and formulas go option by option.

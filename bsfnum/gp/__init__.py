@@ -1,40 +1,41 @@
 """Gaussian processes over plain arrays, which tune themselves.
 
+`fit_output` takes one output's rows through these steps, to an `OutputFit` and its `Posterior`:
+
+1. `replicates` recognises copies and groups replicates.
+2. `selection` chooses among the `transforms`, and among the shapes of `uneven_noise`.
+3. `tuning` tries the `kernels`. For each, `hyperparameters` fits it and the `likelihood`, with
+   `censoring` standing in for limits, and a `process` is conditioned on the data.
+4. `surprises` sets aside what the other results cannot explain. It stays `isolated` at its site.
+
+A `Posterior` averages the best processes. Its `marginal` gives every prediction, interval and
+chance. `fit_classifier` gives one for passes and fails. `planning` ranks candidates by variance
+`reduction`, `conditioning` counts pending runs, and `greedy` is the loop that picks a batch. Every
+tuned number is in `defaults`.
+
 | Name | Shape | Meaning |
 |---|---|---|
 | `sites` | (rows, columns) | Inputs, whose columns a `Layout` describes. Sparse if it has edges |
-| `values` | (rows,) | One output |
 | `weights` | (rows,) | Inverse to each row's noise variance |
-| `pool`, `nodes` | sites | Candidates, and points over which a variance is averaged |
-| `frame` | | Puts every factor's columns on one scale |
-| `metric` | (numbers, numbers) | Turns framed columns into ones whose correlation length is one |
-| `prior` | | A covariance function of variance about one |
-| `noise` | | The ratio of the noise's variance to the prior's |
-| `scale` | | Turns the prior's variances into the output's |
-| `warp` | | Maps values to the standardised units in which a process works |
+| `latent` | | In the standardised units to which a transform takes an output |
+| `noise` | | The ratio of the noise's variance to the kernel's |
+| `scale` | | Turns the kernel's variances into latent ones |
 | `loss` | | A negative log likelihood or posterior, less a constant |
-| `region` | sites | Fills the design, and sets the frame |
-| `edges` | (links, columns) | Sparse differences between linked columns, as on a Bézier net |
+| `shares` | (processes,) | Weights that sum to one. `Kind.SHARES` is a mixture's parts |
+| `region` | sites | Fills the design, and sets the `frame`, which puts factors on one scale |
 | `gaps` | (labels,) | The squared distance between two different codes of each label |
-| `scatter`, `repeats` | (sites,) | Replicates' weighted squares, and their degrees of freedom |
-| `knee` | | The size of value at which a warp turns from linear to logarithmic |
-| `shape` | | How the noise varies over the design |
-| `pilots` | | The processes of an average, given only the few hundred sites that tuning saw |
-| `shares` | (processes,) | Their weights, which sum to one. `Kind.SHARES` is a mixture's parts |
-| `guide` | | The hyperparameters to plan with: the best that are not a polynomial's |
+| `edges` | (links, columns) | Sparse differences between linked columns, as on a Bézier net |
+| `pool`, `nodes` | sites | Candidates, and points over which a variance is averaged |
 
-One process, given values y at its `data` sites, in the prior's units:
+One process, given values y at its `data` sites, in the kernel's units:
 
 | Name | Shape | Meaning |
 |---|---|---|
-| A | (data, data) | The prior's covariance plus the noise |
+| A | (data, data) | The kernel's covariance plus the noise |
 | P, `precision` | (data, data) | A⁻¹ with the constant mean integrated out |
 | `whiten` | (data, data) | The inverse of a root of A, which makes measurements independent |
-| `dual` | (data,) | Py. The mean at a site is the constant plus `cross @ dual` |
-| `errors` | (data,) | Leave-one-out residuals |
-| `cross` | (rows, data) | The prior's covariances between other sites and the data |
-| `explained` | (data, rows) | `whiten @ cross.T`. Its squares are the variance that data remove |
-| `unknown` | (rows,) | The deviation that is added because the constant mean is not known |
+| `alpha` | (data,) | Py. The mean at a site is the constant plus `cross @ alpha` |
+| `cross` | (rows, data) | The kernel's covariances between other sites and the data |
 
 Planning a batch, over Gaussian variables such as a process's values at the pool:
 
@@ -45,11 +46,6 @@ Planning a batch, over Gaussian variables such as a process's values at the pool
 | b | (variables,) | A candidate, which measures bᵀ times the variables |
 | s, `step` | (variables,) | Cb / √(noise + bᵀCb). Measuring b takes s sᵀ from C |
 | `gains` | (pool,) | bᵀCMCb. Over noise + bᵀCb, it is the fall in the mean variance |
-
-`fitting` runs one output through `readings` (copies and replicates), `account` (the choice among
-`warps` and shapes of `noise`), `outliers` and `tuning` (the `priors`, each fitted by `descent` and
-conditioned as a `process`), to an `average`. `planning` picks a batch by variance `reduction`,
-conditioning on `pending` points.
 """
 
 from bsfnum.gp.classifier import fit_classifier, has_pattern

@@ -50,7 +50,17 @@ def fit_classifier(
     posterior = Posterior(layout, defaults, Probit(), processes, shares)
     rows = np.arange(len(signs))
     return OutputFit(
-        posterior, None, data, sites, ones * passed, ones, rows, rows, rows[:0], rows[:0]
+        posterior,
+        tuner=None,
+        data=data,
+        sites=sites,
+        values=ones * passed,
+        weights=ones,
+        censoring=0 * signs,
+        owners=rows,
+        groups=rows,
+        unconfirmed=rows[:0],
+        contradicted=rows[:0],
     )
 
 

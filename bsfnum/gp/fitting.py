@@ -72,6 +72,7 @@ def fit_output(
         sites,
         values,
         weights.clip(min=1e-30),
+        censoring,
         owners[reading_of_row],
         readings.groups[reading_of_row],
         unconfirmed=np.flatnonzero((is_surprise & ~is_repeated)[reading_of_row]),

@@ -37,6 +37,7 @@ class Isolated:
     Attributes:
         values: Latent, as are `misses`, by which they exceed what the others predict.
         noises: The variance of each value's noise.
+        censoring: 1 or -1 where a value is only a limit. The interval then reaches past it.
         others: The sites of the other results, and of any that are pending.
     """
 
@@ -44,6 +45,7 @@ class Isolated:
     values: Floats
     misses: Floats
     noises: Floats
+    censoring: Ints
     is_confirmed: Bools
     others: Sites
     distance: Frame | Kernel
@@ -58,6 +60,7 @@ class Isolated:
             values=self.values[rows],
             misses=self.misses[rows],
             noises=self.noises[rows],
+            censoring=self.censoring[rows],
             is_confirmed=self.is_confirmed[rows],
         )
 
@@ -82,12 +85,13 @@ class Isolated:
     def applied(self, marginal: Marginal, sites: Sites, noise: Floats) -> Marginal:
         """Amend the marginal of the other results, which includes the variances `noise`."""
         nearest, nearness, is_there = self._locate(sites)
-        back = np.where(self.is_confirmed[nearest], 0, -1)
-        doubts = np.where(is_there, back, nearness) * self.misses[nearest] / _REACH
+        reach = self.misses[nearest] / _REACH
+        backwards = np.where(is_there & ~self.is_confirmed[nearest], -reach, 0)
+        onwards = np.where(is_there, np.abs(self.censoring[nearest]), nearness) * reach
         usual = np.where(is_there, np.sqrt(self.noises[nearest] + noise), marginal.above)
         return replace(
             marginal,
             median=np.where(is_there, self.values[nearest], marginal.median),
-            below=np.hypot(usual, doubts.clip(max=0)),
-            above=np.hypot(usual, doubts.clip(min=0)),
+            below=np.hypot(usual, np.minimum(backwards, onwards).clip(max=0)),
+            above=np.hypot(usual, np.maximum(backwards, onwards).clip(min=0)),
         )

@@ -31,7 +31,7 @@ class OutputFit:
         subset_posterior: Given only the few hundred observations that tuning saw.
         tuner: What tuned its kernels, unless the output is a pass or a fail.
         data: The observations of the rows that are no surprise.
-        sites, values: Of every row, as told.
+        sites, values, weights, censoring: Of every row, as told.
         owners: Each row's place in `data`, or -1 for a surprise.
         groups: A number that the rows of one site share.
         unconfirmed: The surprises that have not been repeated.
@@ -44,6 +44,7 @@ class OutputFit:
     sites: Sites
     values: Floats
     weights: Floats
+    censoring: Ints
     owners: Ints
     groups: Ints
     unconfirmed: Ints
@@ -105,6 +106,7 @@ class OutputFit:
             values,
             misses=values - smooth.moments(sites)[0],
             noises=smooth.noise(sites) / counts + scatter,
+            censoring=self.censoring[rows[first]],
             is_confirmed=~np.isin(rows[first], self.unconfirmed),
             others=self.data.sites,
             distance=smooth.layout.distance(self.sites),
@@ -241,6 +243,7 @@ class OutputFit:
         fits = comparison.fits_a_slip(self.subset_posterior.defaults)
         is_precise = fits & (np.abs(nearest / 2 - expected / 2) < 0.01 * np.abs(expected))
         looks_so = np.where(is_outside, is_among | fits, is_precise)
+        looks_so &= self.censoring[self.surprises] == 0
         return np.where(looks_so, nearest, np.nan)
 
     def expects(self, sites: Sites, values: Floats) -> Bools:

@@ -145,12 +145,14 @@ class Process:
             if self.fit.loss < math.inf:
                 break
             self.likelihood = self.likelihood.noisier()
+        # The factor is inverted in place, which must be over before threads share the process.
+        self._alpha = self.fit.alpha
         self.scale = self.fit.scale * hyperparameters.variance_inflation
 
     @cached_property
     def errors(self) -> Floats:
         """Each observation's leave-one-out residual."""
-        return self.fit.alpha / self.fit.precisions
+        return self._alpha / self.fit.precisions
 
     @property
     def error_variances(self) -> Floats:
@@ -160,11 +162,11 @@ class Process:
     def mean(self, sites: Sites) -> Floats:
         parts = chunks(sites.shape[0], len(self.data.values))
         crosses = (self.kernel.between(sites[part], self.data.sites) for part in parts)
-        return np.concatenate([cross @ self.fit.alpha for cross in crosses]) + self.fit.mean
+        return np.concatenate([cross @ self._alpha for cross in crosses]) + self.fit.mean
 
     def project(self, sites: Sites) -> Projection:
         cross = self.kernel.between(sites, self.data.sites)
-        mean = cross @ self.fit.alpha + self.fit.mean
+        mean = cross @ self._alpha + self.fit.mean
         explained = blas.dtrmm(1.0, self.fit.whiten, cross.T, lower=True, overwrite_b=True)
         unknown = self.fit.mean_precision**-0.5 - self.fit.ones @ explained
         return Projection(sites, mean, explained, unknown)

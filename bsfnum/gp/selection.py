@@ -16,7 +16,7 @@ from bsfnum.gp.replicates import FAINT, Readings
 from bsfnum.gp.sites import Sites
 from bsfnum.gp.transforms import Linear, Logarithmic, logarithms
 from bsfnum.gp.tuning import TUNING_POINTS, Tuner, weighed
-from bsfnum.gp.uneven_noise import EVEN, NoiseShape, fit_noise_shape
+from bsfnum.gp.uneven_noise import COMMON, EVEN, NoiseShape, fit_noise_shape
 
 Scale = Literal["auto", "linear", "log"]
 _PRECISE = 1e-3  # a noise ratio, below which the best kernel may be far ahead of the first
@@ -123,6 +123,10 @@ class Explanation:
         if shape is EVEN:
             return self
         uneven = replace(self, shape=shape)
+        # Noise is many results that stray. A few that stray far are not to be explained away.
+        sizes = np.abs(best(uneven).errors)
+        if np.count_nonzero(sizes > self.defaults.neighbour_share * sizes.max()) < COMMON:
+            return self
         # A peak can pass for a patch of noise, and then the left-out errors grow.
         data = self.tuner.data
         weights = np.where(data.censoring, 0, data.weights)

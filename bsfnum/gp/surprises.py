@@ -97,9 +97,8 @@ def screen(layout: Layout, readings: Readings, scale: Scale, defaults: Defaults)
         rest = explain(layout, readings.take(others), scale, defaults)
         judge = rest.with_uneven_noise(thorough=False)
         verdicts = zip(*(patch.verdicts(judge) for patch in patches), strict=True)
-        far, explained, expected = map(np.concatenate, verdicts)
-        excused[kept[suspects]] = np.where(far & explained, expected, np.nan)
-        found = suspects[far & ~explained]
+        are_surprises, excused[kept[suspects]] = map(np.concatenate, verdicts)
+        found = suspects[are_surprises]
         if not len(found):
             break
         kept = np.delete(kept, found)
@@ -183,12 +182,12 @@ class _Patch:
         maybe_gross = comparison.are_gross(defaults.gross_miss / _BENDING)
         return np.asarray(out[maybe_gross | comparison.fits_a_slip(defaults)])
 
-    def verdicts(self, rest: Explanation) -> tuple[Bools, Bools, Floats]:
+    def verdicts(self, rest: Explanation) -> tuple[Bools, Floats]:
         """Judge the suspects by an explanation that never saw them.
 
         Returns:
-            Whether each is far off, whether the fit with it included explains it all the same, and
-            what was expected of it.
+            Whether each is a surprise. Also what was expected of it, if it is so far from that that
+            a fit must follow it or leave it out, and otherwise NaN.
         """
         defaults = self._defaults
         held = np.flatnonzero(self.held)
@@ -217,12 +216,13 @@ class _Patch:
         roughness = np.where(calm, scores**2, 0).sum(axis=1) / calm.sum(axis=1).clip(min=1)
         widened = comparison.deviations * np.sqrt(roughness.clip(min=1))
         tempered = comparison._replace(deviations=widened)
-        far = tempered.beyond(defaults.surprise_deviations)
-        far &= slipped | tempered.are_gross(defaults.gross_miss)
-        far &= data.censoring[held] * comparison.misses >= 0
+        gross = tempered.are_gross(defaults.gross_miss)
+        far = (gross | slipped) & tempered.beyond(defaults.surprise_deviations)
+        possible = data.censoring[held] * comparison.misses >= 0  # a limit that is passed is kept
         expected = rest.transform.unbounded_inverse(comparison.means)
         followed = is_nearer(self._fitted[held], comparison.values, expected)
-        return far, followed & (supported | self._is_copied[held]), expected
+        explained = followed & (supported | self._is_copied[held])
+        return possible & far & ~explained, np.where(possible & (far | gross), expected, np.nan)
 
     def _compared(self, process: Process, held: Observations, rest: Explanation) -> Comparison:
         means, variances = process.moments(held.sites)
@@ -256,7 +256,7 @@ def _contradicted(fit: Factored, deviations: float) -> Ints:
     squares = fit.squares
     removed: list[int] = []
     count = 0
-    while len(removed) < min(count + 3, max(1, len(alpha) // 8)):
+    while len(removed) < min(count + 3, max(1, len(alpha) // 6)):
         diagonal = precision.diagonal().clip(min=1e-300)
         drops = alpha**2
         drops[removed] = 0

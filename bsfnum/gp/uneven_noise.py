@@ -23,7 +23,7 @@ from bsfnum.gp.sites import Sites
 Term = Callable[[Sites], Floats]  # gives (rows, features), scaled for standard normal coefficients
 
 _PREDICTIVE = 0.8
-_COMMON = 5  # rows, which an option needs to have a noise of its own
+COMMON = 5  # rows, which it takes to show a noise of their own
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _terms(layout: Layout, process: Process, defaults: Defaults) -> list[tuple[T
             sources.append((partial(np.take, indices=column, axis=1), data.sites[:, column]))
         for column in np.flatnonzero(layout.columns(Kind.LABEL)):
             codes, groups = np.unique(data.sites[:, column], return_inverse=True)
-            common = codes[np.bincount(groups, 1 + data.repeats) >= _COMMON]
+            common = codes[np.bincount(groups, 1 + data.repeats) >= COMMON]
             if len(common) and len(codes) > 1:
                 levels = partial(_levels, defaults, int(column), common)
                 offered.append((levels, levels(data.sites)))

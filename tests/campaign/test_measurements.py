@@ -6,6 +6,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from bsfnum import Campaign, Choice, Design, Maximize, Minimize, Range, SurpriseWarning, Within
 
@@ -286,3 +288,38 @@ def test_among_twenty_factors_the_best_is_not_overrated():
         assert campaign.status().expected_gain < 2 - response(x).max()
     assert covered >= 8
     assert far >= 5
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 10**6), st.integers(5, 30), st.sampled_from([0, 0.01, 0.05]), st.booleans())
+def test_a_recipe_measured_at_five_times_its_limit_is_never_certified(seed, count, noise, twice):
+    random = np.random.default_rng(seed)
+    table = SQUARE.sample(count, seed=seed)
+    table["y"] = table.a + table.b
+    table["side"] = 0.5 + 0.2 * table.a + random.normal(0, noise, count)
+    table.loc[[table.y.idxmax(), 0][: 1 + twice], "side"] = 5
+    campaign = Campaign(SQUARE, seed=0, goals={"y": Maximize(), "side": Within(high=1)})
+    quietly(campaign.tell, table)
+    assert not campaign.predictions(table[table.side == 5]).meets.any()
+
+
+def test_a_recipe_that_missed_its_specification_by_noise_comes_with_a_warning():
+    table = every(GRID)
+    table = table.assign(**reaction(table, 0.9, 0.9))
+    table["side"] += np.random.default_rng(0).normal(0, 0.1, 42)
+    table.loc[is_corner(table), "side"] = 1.05
+    campaign = Campaign(GRID, seed=0, goals={"yield": Maximize(), "side": Within(high=1)})
+    campaign.tell(table)
+    with pytest.warns(SurpriseWarning, match="of this recipe did not meet side at most 1"):
+        assert is_corner(campaign.best()).item()
+
+
+def test_the_search_expects_to_learn_less_where_the_noise_is_greater():
+    design = Design(Range("a", 0, 1), Choice("rig", ["quiet", "loud"]))
+    table = design.sample(80, seed=0)
+    noise = np.random.default_rng(0).normal(0, np.where(table.rig == "loud", 1, 0.05))
+    campaign = Campaign(design, seed=0, goals={"y": Maximize()})
+    campaign.tell(table.assign(y=np.sin(5 * table.a) + noise))
+    model = campaign._surrogate.search_model(campaign._record)
+    quiet, loud = np.exp(model.at(np.array([[0.3, 0], [0.3, 1]])).log_signal)
+    assert quiet > 3 * loud

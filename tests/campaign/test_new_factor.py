@@ -8,7 +8,7 @@ import pytest
 
 from bsfnum import Campaign, Design, Maximize, Range
 from bsfnum.design.factor import Factor
-from bsfnum.gp import Block, Kind
+from bsfnum.gp import Block, Kernel, Kind
 
 
 @dataclass(frozen=True)
@@ -53,3 +53,63 @@ def test_a_stored_kind_must_be_known_and_a_name_means_one_kind():
         Design.from_description(stored)
     with pytest.raises(TypeError, match="already has a factor named Range"):
         type("Range", (Flag,), {})
+
+
+@dataclass(frozen=True, eq=False)
+class Circular(Kernel):
+    """A kernel with one number to tune, which knows that an angle comes round again."""
+
+    log_sharpness: float = 0.0
+
+    def between(self, a, b):
+        return np.exp(np.exp(self.log_sharpness) * (np.cos(a - b.T) - 1))
+
+    def diagonal(self, sites):
+        return np.ones(len(sites))
+
+    @property
+    def parameters(self):
+        return np.array([self.log_sharpness])
+
+    def with_parameters(self, parameters):
+        return Circular(parameters[0])
+
+    def derivatives(self, sites):
+        covariances = self.between(sites, sites)
+        return (covariances * np.log(covariances))[None]
+
+
+@dataclass(frozen=True)
+class Angle(Factor):
+    name: str
+    kind: str
+
+    def __post_init__(self):
+        self._set(names=(self.name,), blocks=(Block(Kind(self.kind), 1, Circular()),))
+
+    def draw(self, count, random):
+        return random.uniform(0, 2 * np.pi, (count, 1))
+
+    def features(self, settings):
+        return settings
+
+    def deviations(self, settings, planned):
+        return np.abs(settings - planned) / (2 * np.pi)
+
+    def holding(self, values):
+        raise ValueError("an angle cannot be held")
+
+
+@pytest.mark.parametrize(("kind", "others"), [("times", 0), ("times", 1), ("plus", 1)])
+def test_a_factor_may_bring_its_own_kernel(kind, others):
+    def response(runs):
+        return np.sin(2 * runs["turn"]) + np.cos(runs["turn"]) + (runs["x"] if others else 0)
+
+    design = Design(Angle("turn", kind), *[Range("x", 0, 1)][:others])
+    campaign = Campaign(design, seed=0, goals={"y": Maximize()})
+    table = design.sample(20, seed=0)
+    campaign.tell(table.assign(y=response(table)))
+    campaign.run(response, 28, 4, min_gain=0, progress=False)
+    turned = table.assign(turn=table.turn + 4 * np.pi + 0.05)
+    np.testing.assert_allclose(campaign.predict(turned)[:, 0], response(turned), atol=0.05)
+    assert response(campaign.best()).item() == pytest.approx(1.76 + others, abs=0.02)

@@ -27,6 +27,8 @@ def of_recommendation(record: Record, surrogate: Surrogate, settings: Floats) ->
         hard = [name for name, log in forecast.log_chances.items() if log[0] < np.log(0.5)]
         wishes = listed(windows[name].wording(name) for name in hard or windows)
         texts.append(f"no recipe is likely to meet {wishes}; this is the nearest")
+    else:
+        texts += _measured_outside(record, settings[:1])
     counts = [len(record.measurements[record.columns.index(n)].ids) for n in record.aims.measured]
     if min(counts, default=FEWEST) < FEWEST:
         texts.append(f"with only {min(counts)} results, this is little more than a guess")
@@ -38,6 +40,25 @@ def of_recommendation(record: Record, surrogate: Surrogate, settings: Floats) ->
     ):
         texts.append("runs like this one tend to fail")
     return texts + of_unconfirmed(record, surrogate, settings)
+
+
+def _measured_outside(record: Record, setting: Floats) -> list[str]:
+    """Name each specification that a recipe has been measured against, and has never met."""
+    texts = []
+    for name, window in record.aims.specifications.items():
+        if name in record.aims.computed:
+            continue
+        data = record.measurements[record.columns.index(name)]
+        own = data.take(np.array(record.design.matches(setting, data.settings)[0], np.int64))
+        low, high = window.ends
+        too_low = (own.values < low) & (own.censoring <= 0)
+        too_high = (own.values > high) & (own.censoring >= 0)
+        if len(own.ids) and (too_low | too_high).all():
+            texts.append(
+                f"run {own.ids[0]} of this recipe did not meet {window.wording(name)}; the other "
+                "runs suggest that this was noise, so repeat it before you rely on it"
+            )
+    return texts
 
 
 def _is_far(record: Record, setting: Floats) -> bool:

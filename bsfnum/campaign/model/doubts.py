@@ -12,6 +12,7 @@ from bsfnum.campaign.record.record import Measurements, Record
 from bsfnum.gp import OutputFit
 
 _MOST_NAMED = 8
+_SIGNS = {-1: "<", 0: "", 1: ">"}
 
 
 class Doubt(NamedTuple):
@@ -26,9 +27,14 @@ class Doubt(NamedTuple):
     id: int
     output: str
     value: float
+    censoring: int
     expected: float
     meant: float | None
     is_contradicted: bool
+
+    @property
+    def result(self) -> str:
+        return f"{self.output} {_SIGNS[self.censoring]}{number(self.value, 9)}"
 
     @property
     def remark(self) -> str:
@@ -36,7 +42,7 @@ class Doubt(NamedTuple):
         return f"{self.output} is {state}" + ("" if self.meant is None else ", and looks mistyped")
 
     def __str__(self) -> str:
-        result = f"{self.output} {number(self.value, 9)}"
+        result = self.result
         if self.is_contradicted:
             return (
                 f"{result} is contradicted by its repeat, so it is not used; correct or exclude it"
@@ -55,12 +61,13 @@ def _of_fit(name: str, data: Measurements, fit: OutputFit) -> list[Doubt]:
     if not len(fit.unconfirmed) and not len(fit.contradicted):
         return []
     expected = fit.posterior.smooth.predict(fit.sites[rows])
-    meant = np.where(data.censoring[rows], np.nan, fit.meant)
+    meant = fit.meant
     return [
         Doubt(
             int(data.ids[row]),
             name,
             float(data.values[row]),
+            int(data.censoring[row]),
             float(expected[k]),
             None if np.isnan(meant[k]) else float(meant[k]),
             bool(row in fit.contradicted),
@@ -91,7 +98,7 @@ def unconfirmed(
 
 def naming(found: list[Doubt]) -> str:
     """Name some unconfirmed results in an answer."""
-    names = [f"{each.output} {number(each.value, 6)} in run {each.id}" for each in found]
+    names = [f"{each.result} in run {each.id}" for each in found]
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
     return f"{listed(names)} {'is' if len(found) == 1 else 'are'} unconfirmed"
