@@ -15,9 +15,8 @@ _TAYLOR = tuple(1 / math.factorial(k) for k in range(14))
 
 class Profile(enum.IntEnum):
     GAUSSIAN = 0  # exp(-q / 2)
-    RATIONAL_QUADRATIC = 1  # (1 + q / 4)**-2
-    MATERN52 = 2  # (1 + r + r**2 / 3) exp(-r), for r = sqrt(5 q)
-    MATERN32 = 3  # (1 + r) exp(-r), for r = sqrt(3 q)
+    MATERN52 = 1  # (1 + r + r**2 / 3) exp(-r), for r = sqrt(5 q)
+    EXPONENTIAL = 2  # exp(-sqrt(q)), whose slope is taken to be zero where q is
 
 
 @inlined
@@ -60,20 +59,16 @@ def _correlate(
             for at in range(len(values)):
                 decay = _decay(0.5 * values[at])
                 values[at], slope[at] = decay, -0.5 * decay
-        elif profile == Profile.RATIONAL_QUADRATIC:
+        elif profile == Profile.EXPONENTIAL:
             for at in range(len(values)):
-                base = 4 / (4 + values[at])
-                values[at], slope[at] = base * base, -0.5 * base * base * base
-        elif profile == Profile.MATERN52:
+                r = math.sqrt(values[at])
+                decay = _decay(r)
+                values[at], slope[at] = decay, -0.5 * decay / r if r > 1e-7 else 0.0
+        else:
             for at in range(len(values)):
                 r = math.sqrt(5 * values[at])
                 decay = _decay(r)
                 values[at], slope[at] = (1 + r + r * r * (1 / 3)) * decay, -5 / 6 * (1 + r) * decay
-        else:
-            for at in range(len(values)):
-                r = math.sqrt(3 * values[at])
-                decay = _decay(r)
-                values[at], slope[at] = (1 + r) * decay, -1.5 * decay
 
 
 def correlate(

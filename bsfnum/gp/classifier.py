@@ -1,7 +1,5 @@
 """The chance of a pass: a latent process, plus standard normal noise, is then above zero."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from bsfnum._support.arrays import Bools
@@ -37,7 +35,7 @@ def fit_classifier(
         process = conditioned(Hyperparameters(kernel, likelihood, 0, 1, mean_variance), few)
         return -Cavities.of(process).log_chance - log_weight, process
 
-    kernels = list(_kernels(layout, few, defaults))
+    kernels = _kernels(layout, few, defaults)
     # Latent values of different variances cannot be averaged, so the best variance stands alone.
     families = [[attempt(kernels[0], _NO_PATTERN, 0)]]
     for variance in defaults.latent_variances:
@@ -45,7 +43,7 @@ def fit_classifier(
     family = min(families, key=lambda attempts: min(loss for loss, _ in attempts))
     family.sort(key=lambda each: each[0])
     ranked = [Hyperparameters(p.kernel, p.likelihood, loss) for loss, p in family]
-    shares = weighed(ranked, 4 if len(signs) <= TUNING_POINTS else 1, defaults)[1]
+    shares = weighed(ranked, 4 if len(signs) <= TUNING_POINTS else 1)[1]
     processes = [process for _, process in family[: len(shares)]]
     posterior = Posterior(layout, defaults, Probit(), processes, shares)
     rows = np.arange(len(signs))
@@ -69,16 +67,17 @@ def has_pattern(fit: OutputFit) -> bool:
     return fit.subset_posterior.processes[0].fit.scale > _NO_PATTERN
 
 
-def _kernels(layout: Layout, data: Observations, defaults: Defaults) -> Iterator[Kernel]:
-    """Give the usual kernel, and that of a regression on the outcomes, which finds the factors."""
+def _kernels(layout: Layout, data: Observations, defaults: Defaults) -> list[Kernel]:
+    """Give the usual kernel, and that of a regression on the outcomes, and a longer form of each."""
     kernels = [layout.usual_kernel(data.sites, defaults)]
     signs = data.censoring.astype(np.float64)
     if np.ptp(signs) and len(signs) >= _FEWEST_TO_TUNE and layout.edges is None:
         plain = Observations.single(data.sites, Linear.of(signs, data.weights).forward(signs))
         tuner = Tuner(layout, plain, defaults)
-        kernels.append(tuner.stationary(defaults.lengths, defaults.noise, full=True).kernel)
-    for kernel in kernels:
-        yield kernel
-        # A regression needs short lengths to follow a step, which the probit makes for nothing.
-        if isinstance(kernel.first, StationaryKernel):
-            yield layout.kernel(kernel.first.lengthened(defaults.probit_lengthening), like=kernel)
+        kernels.append(tuner.stationary(defaults.lengths, full=True).kernel)
+    longer = [
+        layout.kernel(kernel.first.lengthened(defaults.probit_lengthening), like=kernel)
+        for kernel in kernels
+        if isinstance(kernel.first, StationaryKernel)
+    ]
+    return kernels + longer

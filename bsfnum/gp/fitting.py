@@ -64,7 +64,6 @@ def fit_output(
     owners[kept] = explanation.readings.merging[1]
     is_surprise = owners < 0
     is_contradicted = is_surprise & np.isin(readings.groups, readings.groups[kept])
-    is_repeated = readings.is_copied | (np.bincount(readings.groups)[readings.groups] > 1)
     return OutputFit(
         posterior,
         explanation.tuner,
@@ -75,7 +74,7 @@ def fit_output(
         censoring,
         owners[reading_of_row],
         readings.groups[reading_of_row],
-        unconfirmed=np.flatnonzero((is_surprise & ~is_repeated)[reading_of_row]),
+        unconfirmed=np.flatnonzero((is_surprise & ~readings.is_repeated)[reading_of_row]),
         contradicted=np.flatnonzero(is_contradicted[reading_of_row]),
     )
 

@@ -120,7 +120,7 @@ class OutputFit:
             return posterior
         known = {id(each.hyperparameters): each for each in posterior.processes}
         candidates = [each.hyperparameters for each in posterior.processes]
-        kept, shares = weighed(candidates + self.tuner.for_optimization(), 4, posterior.defaults)
+        kept, shares = weighed(candidates + self.tuner.for_optimization(), 4)
         processes = [known.get(id(each)) or conditioned(each, self.tuner.data) for each in kept]
         return replace(posterior, processes=processes, shares=shares)
 

@@ -104,8 +104,7 @@ def guide_for(fit: OutputFit, nodes: Sites) -> Guide:
         sizes = np.abs(posterior.smooth.predict(nodes)) + posterior.transform.asinh_scale
         sizes = (sizes / sizes.max()) ** 2
         weights *= sizes / sizes.mean() + defaults.calm_weight
-    noise = np.clip(planning.likelihood.noise, _LEAST_NOISE, defaults.most_planning_noise)
-    return Guide(planning.kernel, float(noise), weights)
+    return Guide(planning.kernel, max(planning.likelihood.noise, _LEAST_NOISE), weights)
 
 
 class _Shortlist:

@@ -45,6 +45,11 @@ class Readings(NamedTuple):
         """Marks the values that came again when repeated, unless most rows were told twice."""
         return np.asarray(self.counts > np.median(self.counts))
 
+    @property
+    def is_repeated(self) -> Bools:
+        """Marks the readings whose site has been measured more than once."""
+        return np.asarray(self.is_copied | (np.bincount(self.groups)[self.groups] > 1))
+
     def known_variances(self, transform: Linear) -> Floats:
         """Give each reading's latent variance. One whose error is blank has the median of them."""
         told = ~np.isnan(self.errors)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from bsfnum._support.arrays import Bools, Floats, Ints
+from bsfnum._support.arrays import Floats, Ints
 from bsfnum.gp.censoring import conditioned
 from bsfnum.gp.defaults import NEVER, Defaults
 from bsfnum.gp.layout import Layout
@@ -60,7 +60,7 @@ class Explanation:
     def subset_models(self) -> tuple[list[Process], Floats]:
         """The processes that carry the weight, given only the tuning rows, and their shares."""
         most = 4 if self.is_whole else 2
-        kept, shares = weighed(self.tuner.candidates, most, self.defaults)
+        kept, shares = weighed(self.tuner.candidates, most)
         return [conditioned(each, self.tuner.data) for each in kept], shares
 
     @cached_property
@@ -85,11 +85,9 @@ class Explanation:
             change -= float((np.log(variances) + process.errors[zeros] ** 2 / variances).sum()) / 2
         return change
 
-    def follows(self, sites: Sites, values: Floats, expected: Floats) -> Bools:
-        """Mark the results that the fit comes at least half way to, from what was expected."""
+    def predict(self, sites: Sites) -> Floats:
         processes, shares = self.subset_models
-        fitted = self.transform.unbounded_inverse(shares @ [each.mean(sites) for each in processes])
-        return is_nearer(fitted, values, expected)
+        return self.transform.unbounded_inverse(shares @ [each.mean(sites) for each in processes])
 
     def finished(self) -> "Explanation":
         """Tune every kernel, and settle the transform and the noise under the best."""
@@ -159,10 +157,6 @@ def explain(layout: Layout, readings: Readings, scale: Scale, defaults: Defaults
             best = rival
             best_odds = odds
     return best
-
-
-def is_nearer(fitted: Floats, values: Floats, expected: Floats) -> Bools:
-    return np.abs(fitted / 2 - values / 2) < np.abs(fitted / 2 - expected / 2)
 
 
 def _tuning_rows(readings: Readings) -> Ints:

@@ -19,7 +19,7 @@ from bsfnum.gp.likelihood import Observations
 from bsfnum.gp.normal import from_student
 from bsfnum.gp.process import Factored, Process
 from bsfnum.gp.replicates import Readings
-from bsfnum.gp.selection import Explanation, Scale, explain, is_nearer
+from bsfnum.gp.selection import Explanation, Scale, explain
 from bsfnum.gp.transforms import Linear
 from bsfnum.gp.tuning import TUNING_POINTS
 
@@ -89,33 +89,66 @@ def screen(layout: Layout, readings: Readings, scale: Scale, defaults: Defaults)
     explanation = explain(layout, readings, scale, defaults)
     for _ in range(_SCREENINGS):
         patches = [_Patch(explanation, rows) for rows in _patches(explanation)]
-        patches = [patch for patch in patches if patch.held.any()]
-        suspects = np.concatenate([kept[:0], *(patch.rows[patch.held] for patch in patches)])
-        others = np.delete(kept, suspects)
-        if not patches or len(np.unique(readings.groups[others])) < 2:
+        verdict = _settled(explanation, patches, scale)
+        excused[kept] = np.where(np.isnan(verdict.expected), excused[kept], verdict.expected)
+        if verdict.rest is None:
             break
-        rest = explain(layout, readings.take(others), scale, defaults)
-        judge = rest.with_uneven_noise(thorough=False)
-        verdicts = zip(*(patch.verdicts(judge) for patch in patches), strict=True)
-        are_surprises, excused[kept[suspects]] = map(np.concatenate, verdicts)
-        found = suspects[are_surprises]
-        if not len(found):
-            break
-        kept = np.delete(kept, found)
-        if len(found) < len(suspects):
-            rest = explain(layout, readings.take(kept), scale, defaults)
-        explanation = rest
+        kept = kept[~verdict.are_surprises]
+        explanation = verdict.rest
 
     explanation = explanation.finished()
-    rows = kept[~np.isnan(excused[kept])]
-    if len(rows) and explanation.is_whole:
-        # The finished fit may take for noise what the first kernel followed.
-        sites = readings.sites[readings.groups[rows]]
-        overruled = rows[~explanation.follows(sites, readings.values[rows], excused[rows])]
-        if len(overruled):
-            kept = np.setdiff1d(kept, overruled)
-            explanation = explain(layout, readings.take(kept), scale, defaults).finished()
+    overruled = _overruled(explanation, excused[kept])
+    if len(overruled):
+        kept = np.delete(kept, overruled)
+        explanation = explain(layout, readings.take(kept), scale, defaults).finished()
     return Screening(explanation, kept)
+
+
+def _overruled(explanation: Explanation, expected: Floats) -> Ints:
+    """Give the far results that a finished fit takes for noise, though its first kernel did not."""
+    rows = np.flatnonzero(~np.isnan(expected))
+    if not len(rows) or not explanation.is_whole:
+        return rows[:0]
+    readings = explanation.readings
+    fitted = explanation.predict(readings.sites[readings.groups[rows]])
+    # A result that has been repeated is not noise at all, so half way to it is not far enough.
+    most = np.where(readings.is_repeated[rows], explanation.defaults.neighbour_share, 0.5)
+    return rows[_shortfall(fitted, readings.values[rows], expected[rows]) > most]
+
+
+def _shortfall(fitted: Floats, values: Floats, expected: Floats) -> Floats:
+    """Give the share of the way from what was expected to each value that a fit has yet to go."""
+    return np.abs(values / 2 - fitted / 2) / np.abs(values / 2 - expected / 2).clip(min=1e-300)
+
+
+class _Verdict(NamedTuple):
+    """What `_Patch.verdicts` gives for every reading, and the explanation of the others."""
+
+    are_surprises: Bools
+    expected: Floats
+    rest: Explanation | None
+
+
+def _settled(explanation: Explanation, patches: list["_Patch"], scale: Scale) -> _Verdict:
+    """Judge the suspects. If some are cleared, judge the others again with those put back."""
+    readings = explanation.readings
+    held = np.zeros(len(readings.values), bool)
+    expected = np.full(len(held), np.nan)
+    for patch in patches:
+        held[patch.rows] = patch.held
+    while held.any() and len(np.unique(readings.groups[~held])) > 1:
+        others = readings.take(np.flatnonzero(~held))
+        rest = explain(explanation.layout, others, scale, explanation.defaults)
+        judge = rest.with_uneven_noise(thorough=False)
+        count = held.sum()
+        for patch in patches:
+            rows = patch.rows[patch.held]
+            if len(rows):
+                held[rows], expected[rows] = patch.verdicts(judge)
+                patch.held = held[patch.rows]
+        if held.sum() == count:
+            return _Verdict(held, expected, rest)
+    return _Verdict(held, expected, None)
 
 
 def _patches(explanation: Explanation) -> Iterator[Ints]:
@@ -220,7 +253,7 @@ class _Patch:
         far = (gross | slipped) & tempered.beyond(defaults.surprise_deviations)
         possible = data.censoring[held] * comparison.misses >= 0  # a limit that is passed is kept
         expected = rest.transform.unbounded_inverse(comparison.means)
-        followed = is_nearer(self._fitted[held], comparison.values, expected)
+        followed = _shortfall(self._fitted[held], comparison.values, expected) < 0.5
         explained = followed & (supported | self._is_copied[held])
         return possible & far & ~explained, np.where(possible & (far | gross), expected, np.nan)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bsfnum._support.arrays import Floats
 from bsfnum.gp.censoring import conditioned, stand_in_loss
-from bsfnum.gp.defaults import NEVER, Defaults, LengthPrior, NoisePrior
+from bsfnum.gp.defaults import NEVER, Defaults, LengthPrior
 from bsfnum.gp.hyperparameters import Trial, descend, tune_noise
 from bsfnum.gp.kernels import GraphKernel, Metric, PolynomialKernel, Profile, StationaryKernel
 from bsfnum.gp.layout import Kind, Layout
@@ -19,7 +19,6 @@ from bsfnum.gp.process import Factored, Hyperparameters, Process
 TUNING_POINTS = 400  # bounds the cubic work of everything but the final conditioning
 # The loss has a basin for each story: short or long, and exact or noisy.
 _START_LENGTHS, _START_NOISES = (0.25, 1.5), (1e-6, 0.03)
-_RIVAL_GAP = 5  # to save time, a profile is tried only if its neighbour is this near the best
 _ORDERS, _DECAYS = (1, 2, 3), (2, 200)  # of a graph's kernels: rough to smooth, and long to short
 _MOST_DEGREE = 6  # above it, the Gaussian profile does as well
 _ROWS_A_SHEAR = 3  # with fewer rows for each pair of columns, shears only fit the noise
@@ -47,7 +46,7 @@ class Tuner:
             self.first = Hyperparameters(layout.usual_kernel(data.sites, defaults), likelihood)
             return
         if layout.edges is None:
-            self._trial = self.stationary(defaults.lengths, defaults.noise)
+            self._trial = self.stationary(defaults.lengths)
         else:
             self._trial = min(self._graphs(), key=lambda each: each.evidence_loss)
         for _ in range(_CENSORED_ROUNDS if data.censoring.any() else 0):
@@ -77,7 +76,7 @@ class Tuner:
         found = [trial.hyperparameters(weight, self.defaults) for trial, weight in trials]
         return sorted(found, key=lambda each: each.loss)
 
-    def stationary(self, lengths: LengthPrior, noise: NoisePrior, full: bool = False) -> Trial:
+    def stationary(self, lengths: LengthPrior, full: bool = False) -> Trial:
         """Tune Matérn-5/2 from the best of a coarse grid. With `full`, its whole metric is free."""
         metric = Metric(self.layout.frame(self.data.sites, self.defaults), lengths)
         metric = self._full(metric) if full else metric
@@ -90,7 +89,7 @@ class Tuner:
                 loss = Factored(matrix.copy(), likelihood, self.data).loss
                 starts.append((loss, kernel, likelihood))
         _, kernel, likelihood = min(starts, key=lambda start: start[0])
-        return descend(Trial(kernel, likelihood, self.data, noise))
+        return descend(Trial(kernel, likelihood, self.data, self.defaults.noise))
 
     def _full(self, metric: Metric) -> Metric:
         width = len(metric.frame.numbers)
@@ -122,7 +121,7 @@ class Tuner:
         return has_parts and self.defaults.weights.sqrt_inputs > NEVER
 
     def _stationary_variants(self) -> list[tuple[Trial, float]]:
-        """Try the other profiles, the best one on square roots, then the leaders' full metrics."""
+        """Try the Gaussian profile, the better on square roots, then the leaders' full metrics."""
         first = self._trial
         weights = self.defaults.weights
         found = [(first, 0.0)]
@@ -130,15 +129,11 @@ class Tuner:
         def ranked() -> list[tuple[Trial, float]]:
             return sorted(found, key=lambda pair: pair[0].loss - pair[1])
 
-        def attempt(profile: Profile, weight: float) -> None:
-            if weight > NEVER:
-                found.append((self._with_profile(first, profile), weight))
-
-        attempt(Profile.GAUSSIAN, weights.gaussian)
-        if found[-1][0].loss < first.loss + _RIVAL_GAP:
-            attempt(Profile.RATIONAL_QUADRATIC, weights.rational_quadratic)
-        if first.loss < ranked()[0][0].loss + _RIVAL_GAP:
-            attempt(Profile.MATERN32, weights.matern32)
+        if weights.gaussian > NEVER:
+            found.append((self._with_profile(first, Profile.GAUSSIAN), weights.gaussian))
+        # Options often interact in threes and fours, which a smooth profile takes for noise.
+        if weights.exponential > NEVER and self.layout.columns(Kind.LABEL).any():
+            found.append((self._with_profile(first, Profile.EXPONENTIAL), weights.exponential))
         if self._tries_roots:
             leader, weight = ranked()[0]
             found.append((self._with_roots(leader), weight + weights.sqrt_inputs))
@@ -192,7 +187,7 @@ class Tuner:
         weights = defaults.weights
         if self.is_constant or self.layout.edges is not None or weights.optimization == NEVER:
             return []
-        trials = [self.stationary(defaults.optimization_lengths, defaults.optimization_noise, True)]
+        trials = [self.stationary(defaults.optimization_lengths, full=True)]
         if self._tries_roots:
             trials.append(self._with_roots(trials[0]))
         found = [trial.hyperparameters(weights.optimization, defaults) for trial in trials]
@@ -212,11 +207,11 @@ def _shared(trial: Trial) -> StationaryKernel:
 
 
 def weighed(
-    candidates: Sequence[Hyperparameters], most: int, defaults: Defaults
+    candidates: Sequence[Hyperparameters], most: int
 ) -> tuple[list[Hyperparameters], Floats]:
     """Keep the few candidates that carry the weight, best first, and give their shares."""
     ranked = sorted(candidates, key=lambda each: each.loss)[:most]
     losses = np.array([each.loss for each in ranked])
-    shares = np.exp((losses[0] - losses) / defaults.temperature)
+    shares = np.exp(losses[0] - losses)
     shares = shares[shares > _LEAST_SHARE]
     return ranked[: len(shares)], shares / shares.sum()

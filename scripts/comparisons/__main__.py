@@ -5,6 +5,7 @@ gpu         both acquisition rules on a GPU, beside plain torch
 campaigns   experiments needed to learn a response
 goals       experiments needed to reach a goal
 calibration whether stated intervals, chances and gains come true
+ablation    what each tuned choice of the Gaussian processes is worth
 labelling   labels saved, and the honesty of the estimate
 fronts      the accuracy of Pareto fronts
 uci         the posterior methods on the standard regression sets

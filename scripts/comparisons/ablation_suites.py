@@ -1,7 +1,7 @@
 """The suites of the ablation. Each takes some `Defaults`, and gives losses: lower is better.
 
-A suite gives {(measure, problem): a loss for each seed}. None of its problems or seeds is among
-those that the other comparisons report as held out.
+A suite gives {(measure, problem): a loss for each seed}. These are the problems and seeds that
+defaults are chosen on. The other comparisons report on further ones.
 """
 
 import copy
@@ -19,9 +19,9 @@ from goal_problems import cube, options
 from goal_tables import FIRST, Catalogue
 from goals import TUNED_ON
 
-from bsfnum import BezierSpace, Campaign, Design, Points
+from bsfnum import BezierSpace, Campaign, Design, Mixture, Points
 from bsfnum.campaign.model.surrogate import Surrogate
-from bsfnum.gp import fit_output
+from bsfnum.gp import fit_classifier, fit_output
 
 TEST_POINTS = 100
 
@@ -146,6 +146,8 @@ def answers(defaults, _):
         anywhere = problem.sample[:TEST_POINTS]
         low, high = (end[:, 0].numpy() for end in campaign.interval(problem.design.cells(anywhere)))
         overall = _interval_score(low, high, problem.measure(anywhere, random)[:, 0])
+        is_missed = (again < best.y_low[0]) | (again > best.y_high[0])
+        losses["misses at best", "pooled"].append(is_missed.mean())
         losses["intervals", f"{problem.name}, at best"].append(score)
         losses["intervals", problem.name].append(overall / problem.deviation)
     return losses
@@ -178,6 +180,10 @@ def _awkward_values(random):
         yield name, x, values, test, _wave(test) + noise(test)
     yield "narrow peak", x, _wave(x) + peak(x), test, _wave(test) + peak(test)
     yield "uneven noise", x, uneven(x), test, uneven(test)
+    loud = [_wave(sites) + noise(sites, np.where(sites[:, 2] == 2, 2, 0.1)) for sites in (x, test)]
+    yield "a noisy option", x, loud[0], test, loud[1]
+    cubic = [9 * sites[:, 0] ** 2 * sites[:, 1] - 4 * sites[:, 1] for sites in (x, test)]
+    yield "exact polynomial", x[:30], cubic[0][:30], test, cubic[1]
     yield "decades", x, decades(x), test, decades(test)
     effects = random.normal(0, 3, 200)
     untried = np.column_stack([test[:, :2], np.arange(200) % 197 + 3])
@@ -185,13 +191,68 @@ def _awkward_values(random):
     yield "untried options", x, values, untried, _wave(test) + effects[untried[:, 2].astype(int)]
 
 
+def _fitted(design, settings, values, defaults):
+    return fit_output(design.layout, design.features(settings), values, defaults=defaults).posterior
+
+
+def _miss_rate(low, high, values):
+    return np.mean((values < low) | (values > high))
+
+
 def awkward_data(defaults, _):
     """Give the score of intervals from typos, peaks, uneven noise, decades and untried options."""
-    layout = Design(*cube(2), options("c", 200)).layout
+    design = Design(*cube(2), options("c", 200))
+    narrow = Design(Mixture([*"abc"], {"a": (0, 0.002)}))
     losses = defaultdict(list)
-    for seed in range(24):
-        for name, sites, values, test, truth in _awkward_values(np.random.default_rng(seed)):
-            posterior = fit_output(layout, sites, values, defaults=defaults).posterior.smooth
-            score = _interval_score(*posterior.interval(test, 0.95), truth)
-            losses[name, name].append(score)
+    for seed in range(48):
+        random = np.random.default_rng(seed)
+        for name, sites, values, test, truth in _awkward_values(random):
+            low, high = _fitted(design, sites, values, defaults).smooth.interval(test, 0.95)
+            if name == "untried options":  # there, the fault is to be too sure
+                losses["misses at untried options", name].append(_miss_rate(low, high, truth))
+                continue
+            losses[name, name].append(_interval_score(low, high, truth))
+            if name == "uneven noise":
+                loud = test[:, 0] > 0.7
+                rate = _miss_rate(low[loud], high[loud], truth[loud])
+                losses["misses where noise is great", name].append(rate)
+        blends = narrow.draw(225, random)[0]
+        values = np.sin(2000 * blends[:, 0]) + blends[:, 1] + random.normal(0, 0.05, 225)
+        low, high = _fitted(narrow, blends[:25], values[:25], defaults).interval(blends[25:], 0.95)
+        losses["a narrow part", "a narrow part"].append(_interval_score(low, high, values[25:]))
+    return losses
+
+
+def passes(defaults, _):
+    """Give the mean squared error of the chance of a pass, from 50 random runs."""
+    layout = Design(*cube(3)).layout
+    chances = {
+        "a sharp edge": lambda x: 1.0 * (x[:, 0] + 0.5 * x[:, 1] < 0.9),
+        "a gradual edge": lambda x: 1 / (1 + np.exp(6 * (x[:, 0] - 0.6))),
+        "stray failures": lambda x: np.full(len(x), 0.85),
+    }
+    losses = defaultdict(list)
+    for name, chance in chances.items():
+        for seed in range(60):
+            random = np.random.default_rng(seed)
+            sites, test = random.random((50, 3)), random.random((200, 3))
+            fit = fit_classifier(layout, sites, random.random(50) < chance(sites), defaults)
+            losses[name, name].append(
+                np.mean(np.square(fit.posterior.predict(test) - chance(test)))
+            )
+    return losses
+
+
+def yields(defaults, folders):
+    """Give the mean squared error on two tables of yields, from 150 random rows."""
+    losses = defaultdict(list)
+    for name in "direct_arylation", "amidation":
+        table = pd.read_csv(folders.data / "molecules" / f"{name}.csv")
+        design = Design.from_table(table.drop(columns="yield"))
+        sites, values = design.features(design.catalogue), table["yield"].to_numpy()
+        for seed in range(40):
+            told, test = np.split(np.random.default_rng(seed).permutation(len(table)), [150])
+            fit = fit_output(design.layout, sites[told], values[told], defaults=defaults)
+            error = np.mean(np.square(fit.posterior.predict(sites[test]) - values[test]))
+            losses["yields", name].append(error)
     return losses

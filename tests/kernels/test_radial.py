@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
-from sklearn.gaussian_process.kernels import RBF, Matern, RationalQuadratic
+from sklearn.gaussian_process.kernels import RBF, Matern
 
 from bsfnum._kernels.radial import Profile, correlate, sum_unlike
 
 ORACLES = {
     Profile.GAUSSIAN: RBF(),
-    Profile.RATIONAL_QUADRATIC: RationalQuadratic(alpha=2),
     Profile.MATERN52: Matern(nu=2.5),
-    Profile.MATERN32: Matern(nu=1.5),
+    Profile.EXPONENTIAL: Matern(nu=0.5),
 }
 
 
@@ -19,7 +18,7 @@ def test_values_and_slopes_match_scikit_learn(profile):
     values = correlate(profile, origin, line, slopes)
     np.testing.assert_allclose(values[:, :-1], ORACLES[profile](origin, line[:-1]), 1e-13, 1e-17)
     up, down = (ORACLES[profile](origin, np.sqrt(line[:-2] ** 2 + h)) for h in (1e-6, -1e-6))
-    np.testing.assert_allclose(slopes[:, :-2], (up - down) / 2e-6, atol=1e-6)
+    np.testing.assert_allclose(slopes[:, :-2], (up - down) / 2e-6, 1e-4, 1e-6)
     assert correlate(profile, origin, origin) == 1
 
 

@@ -73,10 +73,7 @@ class Improvement(Acquisition):
     def scores(self, candidates: Candidates) -> Scores:
         defaults = self.model.defaults
         forecast = self.model.at(candidates.settings)
-        utilities = [
-            u._replace(deviation=defaults.sd_scale * u.deviation) for u in forecast.utilities
-        ]
-        values = self.log_gains(utilities) + forecast.log_chance
+        values = self.log_gains(forecast.utilities) + forecast.log_chance
         values += defaults.signal_power * forecast.log_signal
         distances = gaps(self.model.design, candidates.settings, self.pending)
         return Scores(forecast.violation + (defaults.least_gap - distances).clip(min=0), values)

@@ -38,7 +38,6 @@ class InitialDesign(Acquisition):
         design = self.model.design
         settings = candidates.settings
         values = np.zeros(len(settings))
-        on_bound = np.zeros(len(settings), bool)
         columns = map(design.split, (settings, self.runs, self.ends))
         for (factor, own), (_, runs), (_, ends) in zip(*columns, strict=True):
             if factor.codes is not None:
@@ -49,11 +48,9 @@ class InitialDesign(Acquisition):
             for end in ends[: _sides(factor)]:
                 reached = (own == end) & (ends[0] < ends[1])
                 values += _NEW_BOUND * (reached & ~(runs == end).any(axis=0)).sum(axis=1)
-                on_bound |= reached.any(axis=1)
         if not len(self.runs):
             values[(settings == self.centre).all(axis=1)] += _CENTRE
-        inside = np.where(on_bound, self.model.defaults.boundary_gap, 1)
-        values += inside * gaps(design, settings, self.runs)
+        values += gaps(design, settings, self.runs)
         return Scores(self.model.at(settings).violation, values)
 
     def adding(self, candidates: Candidates) -> "InitialDesign":

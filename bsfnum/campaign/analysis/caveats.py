@@ -10,8 +10,7 @@ from bsfnum.campaign.model.objectives import Forecast
 from bsfnum.campaign.model.surrogate import FEWEST, Surrogate
 from bsfnum.campaign.record.record import Record
 
-_FAR_SHARE = 0.95  # of the design, which is nearer to a run than a recipe that is called far
-_LEAST_FAR = 0.25  # of the design's size
+_FAR = 0.5  # of the distance between two random settings
 _REACH = 2.0  # deviations, which take in both an unconfirmed result and what was expected of it
 
 
@@ -32,7 +31,7 @@ def of_recommendation(record: Record, surrogate: Surrogate, settings: Floats) ->
     counts = [len(record.measurements[record.columns.index(n)].ids) for n in record.aims.measured]
     if min(counts, default=FEWEST) < FEWEST:
         texts.append(f"with only {min(counts)} results, this is little more than a guess")
-    elif counts and _is_far(record, settings[:1]):
+    elif counts and gaps(record.design, settings[:1], record.settings(record.observations)) > _FAR:
         texts.append("this recipe is far from every run, so make it before you rely on it")
     if (
         model.feasibility is not None
@@ -59,15 +58,6 @@ def _measured_outside(record: Record, setting: Floats) -> list[str]:
                 "runs suggest that this was noise, so repeat it before you rely on it"
             )
     return texts
-
-
-def _is_far(record: Record, setting: Floats) -> bool:
-    design = record.design
-    runs = record.settings(record.observations)
-    gap = gaps(design, setting, runs)[0]
-    if gap <= _LEAST_FAR:
-        return False
-    return bool(gap > 1.001 * np.quantile(gaps(design, design.filling, runs), _FAR_SHARE))
 
 
 def of_whole_model(record: Record, surrogate: Surrogate) -> list[str]:
