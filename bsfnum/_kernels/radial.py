@@ -15,8 +15,10 @@ _TAYLOR = tuple(1 / math.factorial(k) for k in range(14))
 
 class Profile(enum.IntEnum):
     GAUSSIAN = 0  # exp(-q / 2)
-    MATERN52 = 1  # (1 + r + r**2 / 3) exp(-r), for r = sqrt(5 q)
-    EXPONENTIAL = 2  # exp(-sqrt(q)), whose slope is taken to be zero where q is
+    RATIONAL_QUADRATIC = 1  # (1 + q / 4)**-2
+    MATERN52 = 2  # (1 + r + r**2 / 3) exp(-r), for r = sqrt(5 q)
+    MATERN32 = 3  # (1 + r) exp(-r), for r = sqrt(3 q)
+    EXPONENTIAL = 4  # exp(-sqrt(q)), whose slope is taken to be zero where q is
 
 
 @inlined
@@ -59,6 +61,15 @@ def _correlate(
             for at in range(len(values)):
                 decay = _decay(0.5 * values[at])
                 values[at], slope[at] = decay, -0.5 * decay
+        elif profile == Profile.RATIONAL_QUADRATIC:
+            for at in range(len(values)):
+                base = 4 / (4 + values[at])
+                values[at], slope[at] = base * base, -0.5 * base * base * base
+        elif profile == Profile.MATERN32:
+            for at in range(len(values)):
+                r = math.sqrt(3 * values[at])
+                decay = _decay(r)
+                values[at], slope[at] = (1 + r) * decay, -1.5 * decay
         elif profile == Profile.EXPONENTIAL:
             for at in range(len(values)):
                 r = math.sqrt(values[at])

@@ -6,7 +6,8 @@
 2. `selection` chooses among the `transforms`, and among the shapes of `uneven_noise`.
 3. `tuning` tries the `kernels`. For each, `hyperparameters` fits it and the `likelihood`, with
    `censoring` standing in for limits, and a `process` is conditioned on the data.
-4. `surprises` sets aside what the other results cannot explain. It stays `isolated` at its site.
+4. `surprises` sets aside the `suspects` that fail a `comparison` with what the other results
+   predict. Each stays `isolated` at its own site.
 
 A `Posterior` averages the best processes. Its `marginal` gives every prediction, interval and
 chance. `fit_classifier` gives one for passes and fails. `planning` ranks candidates by variance

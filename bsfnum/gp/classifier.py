@@ -68,7 +68,7 @@ def has_pattern(fit: OutputFit) -> bool:
 
 
 def _kernels(layout: Layout, data: Observations, defaults: Defaults) -> list[Kernel]:
-    """Give the usual kernel, and that of a regression on the outcomes, and a longer form of each."""
+    """Give the usual kernel and that of a regression on the outcomes, and each made longer."""
     kernels = [layout.usual_kernel(data.sites, defaults)]
     signs = data.censoring.astype(np.float64)
     if np.ptp(signs) and len(signs) >= _FEWEST_TO_TUNE and layout.edges is None:

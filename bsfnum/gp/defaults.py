@@ -39,11 +39,14 @@ class PriorWeights:
     """The log prior odds of each alternative, against Matérn-5/2 on the values as they are."""
 
     gaussian: float = 0.0
+    rational_quadratic: float = 0.0
+    matern32: float = 0.0
     exponential: float = 0.0
     polynomial: float = 0.0
     sqrt_inputs: float = 0.0
     full_metric: float = 0.0
-    logarithm: float = 0.0
+    # Otherwise a handful of rows could choose one by chance.
+    logarithm: float = -3.0
     # A score test must promise this much, which also spares most fits a descent.
     uneven_noise: float = -3.0
     # Otherwise a few stray failures would pass for a pattern.
@@ -72,14 +75,14 @@ class Defaults:
 
     # Honesty. Fitted numbers flatter the residuals, so variances grow by 1 + fitted / rows to this
     # power. One would be the correction for a regression's coefficients.
-    variance_inflation: float = 2.0
+    variance_inflation: float = 3.5
     # At an option that no run has tried, the variance grows by this, over the number tried.
     new_option_inflation: float = 4.0
     # It also has this floor, over the square of that number, in case those were alike by chance.
     new_option_floor: float = 2.0
 
-    # Noise. This is Jeffreys' prior for a share. It keeps a fit from claiming no noise at all.
-    noise: NoisePrior = NoisePrior(0.5, 0.5)
+    # Noise. The first number keeps a fit from claiming none, and the second from finding only that.
+    noise: NoisePrior = NoisePrior(0.5, 1.5)
     # Deviations of the log variance. A slope may change the noise a hundredfold across the data.
     noise_slope_sd: float = 3.0
     # A bend or an option counts for less, as fewer rows bear on each.
@@ -145,6 +148,8 @@ DEFAULTS = Defaults()
 TEXTBOOK = Defaults(
     weights=PriorWeights(
         gaussian=NEVER,
+        rational_quadratic=NEVER,
+        matern32=NEVER,
         exponential=NEVER,
         polynomial=NEVER,
         sqrt_inputs=NEVER,

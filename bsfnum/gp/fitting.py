@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bsfnum._support.arrays import Floats, Ints
+from bsfnum._support.arrays import Bools, Floats, Ints
+from bsfnum.gp.censoring import conditioned
 from bsfnum.gp.defaults import DEFAULTS, Defaults
+from bsfnum.gp.isolated import Lone
 from bsfnum.gp.layout import Layout
 from bsfnum.gp.output_fit import OutputFit
 from bsfnum.gp.posterior import Posterior
@@ -47,7 +49,7 @@ def fit_output(
     censoring = np.zeros(count, np.int64) if censoring is None else censoring
     errors = np.full(count, np.nan) if errors is None else errors
     readings, reading_of_row = read(layout, sites, values, weights, censoring, errors)
-    explanation, kept = screen(layout, readings, scale, defaults)
+    explanation, kept, excused = screen(layout, readings, scale, defaults)
     processes, shares = explanation.subset_models
     transform = _bounded(_with_ceiling(explanation), values[censoring == 0], bounds)
     posterior = Posterior(
@@ -59,6 +61,7 @@ def fit_output(
         explanation.shape,
         known_noise=float(np.median(explanation.readings.known_variances(transform))),
         least_noise=_least_noise(values[censoring == 0], transform),
+        lone=_lone(explanation, excused),
     )
     owners = np.full(len(readings.values), -1)
     owners[kept] = explanation.readings.merging[1]
@@ -77,6 +80,17 @@ def fit_output(
         unconfirmed=np.flatnonzero((is_surprise & ~readings.is_repeated)[reading_of_row]),
         contradicted=np.flatnonzero(is_contradicted[reading_of_row]),
     )
+
+
+def _lone(explanation: Explanation, excused: Bools) -> Lone | None:
+    readings = explanation.readings
+    rows = np.unique(readings.merging[1][excused & readings.is_repeated])
+    if not len(rows) or not explanation.is_whole:
+        return None
+    data = explanation.data
+    others = data.take(np.delete(np.arange(len(data.values)), rows))
+    without = conditioned(explanation.subset_models[0][0].hyperparameters, others)
+    return Lone(data.sites[rows], without, explanation.layout.distance(data.sites))
 
 
 def _with_ceiling(explanation: Explanation) -> Linear:

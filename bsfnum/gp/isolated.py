@@ -1,4 +1,4 @@
-"""Results that count at their own sites, and that the smooth fit leaves out."""
+"""Results that no other site bears out, and the doubt that they leave around them."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from bsfnum._support.arrays import Bools, Floats, Ints
 from bsfnum.gp.frame import Frame
 from bsfnum.gp.kernels import Kernel
 from bsfnum.gp.marginal import Marginal
+from bsfnum.gp.process import Process
 from bsfnum.gp.sites import Sites, chunks, stacked
 
 _SAME = 1e-11  # a squared distance, within which two sites are one but for rounding
@@ -16,7 +17,7 @@ _REACH = 1.96  # deviations: a 95% interval just holds both the result and what 
 
 
 class _Location(NamedTuple):
-    """Where some sites lie among the isolated results.
+    """Where some sites lie among such results.
 
     Attributes:
         nearness: Falls from one at the nearest to zero, where another run is as near.
@@ -25,6 +26,32 @@ class _Location(NamedTuple):
     nearest: Ints
     nearness: Floats
     is_there: Bools
+
+
+def _locate(distance: Frame | Kernel, sites: Sites, results: Sites, others: Sites) -> _Location:
+    distances = distance.squared_distances(sites, results)
+    own = distances.min(axis=1)
+    parts = chunks(sites.shape[0], others.shape[0])
+    rivals = [distance.squared_distances(sites[part], others).min(axis=1) for part in parts]
+    nearness = 1 - own / np.concatenate(rivals).clip(min=_SAME)
+    return _Location(distances.argmin(axis=1), np.where(nearness > 1e-9, nearness, 0), own < _SAME)
+
+
+@dataclass(frozen=True, eq=False)
+class Lone:
+    """Confirmed surprises that the smooth fit follows.
+
+    One site cannot show how far its effect extends. So away from it, the interval reaches back to
+    what would be predicted `without` it.
+    """
+
+    sites: Sites
+    without: Process
+    distance: Frame | Kernel
+
+    def variance(self, sites: Sites, means: Floats) -> Floats:
+        nearness = _locate(self.distance, sites, self.sites, self.without.data.sites).nearness
+        return np.square((1 - nearness) * (means - self.without.mean(sites)) / _REACH)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +95,7 @@ class Isolated:
         return replace(self, others=stacked(self.others, pending))
 
     def _locate(self, sites: Sites) -> _Location:
-        distances = self.distance.squared_distances(sites, self.sites)
-        own = distances.min(axis=1)
-        parts = chunks(sites.shape[0], self.others.shape[0])
-        rivals = [self.distance.squared_distances(sites[p], self.others).min(axis=1) for p in parts]
-        nearness = 1 - own / np.concatenate(rivals).clip(min=_SAME)
-        return _Location(
-            distances.argmin(axis=1), np.where(nearness > 1e-9, nearness, 0), own < _SAME
-        )
+        return _locate(self.distance, sites, self.sites, self.others)
 
     def in_doubt(self, sites: Sites) -> Bools:
         """Mark the sites whose nearest run is unconfirmed."""

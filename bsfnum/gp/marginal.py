@@ -50,7 +50,10 @@ class Marginal:
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         """Give (low, high), which hold the output with that chance."""
-        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+        prediction = self.prediction  # a mean chance can lie outside its own quantiles
+        low = np.minimum(self.quantile((1 - level) / 2), prediction)
+        high = np.maximum(self.quantile((1 + level) / 2), prediction)
+        return low, high
 
     @property
     def std(self) -> Floats:

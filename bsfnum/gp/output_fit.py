@@ -9,18 +9,19 @@ import numpy as np
 from bsfnum._support.arrays import Bools, Floats, Ints
 from bsfnum._support.memory import require_memory
 from bsfnum.gp.censoring import conditioned
+from bsfnum.gp.comparison import Comparison
 from bsfnum.gp.isolated import Isolated
 from bsfnum.gp.kernels import PolynomialKernel
+from bsfnum.gp.left_out import left_out_predictions
 from bsfnum.gp.likelihood import Observations
+from bsfnum.gp.marginal import Marginal
 from bsfnum.gp.posterior import Posterior
 from bsfnum.gp.process import Hyperparameters
-from bsfnum.gp.sites import Sites, chunks
-from bsfnum.gp.surprises import Comparison
+from bsfnum.gp.sites import Sites
 from bsfnum.gp.transforms import Linear, Probit, centre_and_spread
 from bsfnum.gp.tuning import Tuner, weighed
 
 _NARROW = 0.1  # of an output's spread: an interval with no room in it for a gross miss
-_TWIN = 0.02  # of the median distance between sites, as the kernel sees them
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,46 +136,8 @@ class OutputFit:
     # Results beside what the others predict
 
     @cached_property
-    def _left_out_latent(self) -> Floats:
-        """Each observation's mean given the others.
-
-        Twins, which the kernel can hardly tell apart, are left out together. Otherwise a recipe
-        that was repeated at another value of an idle factor would be predicted from itself.
-        """
-        posterior = self.posterior
-        means = np.array([each.data.values - each.errors for each in posterior.processes])
-        for twins, rows in self._twins().items():
-            group = np.array(twins)
-            for own, process in zip(means, posterior.processes, strict=True):
-                errors = process.fit.errors_without(group)[np.searchsorted(group, rows)]
-                own[rows] = process.data.values[rows] - errors
-        return np.asarray(posterior.shares @ means)
-
-    def _twins(self) -> dict[tuple[int, ...], list[int]]:
-        """Give each set of twins, and the observations whose set it is."""
-        kernel = self.planning_hyperparameters.kernel
-        sites = self.data.sites
-        size = sites.shape[0]
-        found: dict[tuple[int, ...], list[int]] = {}
-        reach = math.inf
-        for part in chunks(size, size):
-            distances = kernel.squared_distances(sites[part], sites)
-            reach = min(reach, _TWIN**2 * float(np.median(distances[:: len(distances) // 16 + 1])))
-            near = distances <= reach
-            counts = near.sum(axis=1)
-            for row in np.flatnonzero((counts > 1) & (counts <= min(size // 2, 32))).tolist():
-                twins = tuple(np.flatnonzero(near[row]).tolist())
-                found.setdefault(twins, []).append(part.start + row)
-        return found
-
-    @cached_property
     def _left_out(self) -> Floats:
-        posterior = self.posterior
-        totals = [
-            each.error_variances - each.scale * each.fit.ratios for each in posterior.processes
-        ]
-        variances = (posterior.shares @ np.array(totals)).clip(min=0)
-        return posterior.transform.prediction(self._left_out_latent, variances)
+        return left_out_predictions(self.posterior, self.planning_hyperparameters.kernel)
 
     @property
     def left_out(self) -> Floats:
@@ -206,9 +169,9 @@ class OutputFit:
         if isinstance(posterior.transform, Probit):
             return self._rms(np.sqrt(self._left_out * (1 - self._left_out)))
         deviations = np.sqrt(posterior.noise(self.data.sites))
-        at_runs = posterior.marginal(self.data.sites[:0])
-        median = np.where(self.data.censoring, self.data.limits, self.data.values)
-        return self._rms(replace(at_runs, median=median, below=deviations, above=deviations).std)
+        told = np.where(self.data.censoring, self.data.limits, self.data.values)
+        marginal = Marginal(posterior.transform, posterior.freedom, told, deviations, deviations)
+        return self._rms(marginal.std)
 
     @property
     def squared_scores(self) -> Floats:
@@ -223,28 +186,13 @@ class OutputFit:
 
     @property
     def meant(self) -> Floats:
-        """What each of `surprises` would be without a slip, or NaN if it does not look mistyped.
-
-        It looks so if it lies outside the other results, and a slip of the sign or the decimal
-        point would put it among them. Inside them, the slip must match a precise prediction.
-        """
-        values = self.values[self.surprises]
-        comparison = _compared(self.posterior, self.sites[self.surprises], values)
+        """What each of `surprises` would be without a slip, or NaN if it does not look mistyped."""
+        rows = self.surprises
+        comparison = _compared(self.posterior, self.sites[rows], self.values[rows])
         if comparison is None:
-            return values
-        others = self.values[self.owners >= 0]
-        nearest = comparison.nearest_slips()
-        margin = (others.max() / 2 - others.min() / 2) / 2 + 1e-9 * np.abs(nearest)
-        is_outside = (values < others.min()) | (values > others.max())
-        is_among = (others.min() - margin <= nearest) & (nearest <= others.max() + margin)
-        # Any value can be shrunk to lie among results that reach zero.
-        is_among &= (others.min() > 0) | (others.max() < 0)
-        expected = comparison.transform.unbounded_inverse(comparison.means)
-        fits = comparison.fits_a_slip(self.subset_posterior.defaults)
-        is_precise = fits & (np.abs(nearest / 2 - expected / 2) < 0.01 * np.abs(expected))
-        looks_so = np.where(is_outside, is_among | fits, is_precise)
-        looks_so &= self.censoring[self.surprises] == 0
-        return np.where(looks_so, nearest, np.nan)
+            return np.empty(0)
+        meant = comparison.meant(self.values[self.owners >= 0])
+        return np.where(self.censoring[rows], np.nan, meant)
 
     def expects(self, sites: Sites, values: Floats) -> Bools:
         """Tell which new results would be no surprise to a refit. It errs towards False.

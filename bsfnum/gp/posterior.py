@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from bsfnum._support.arrays import Bools, Floats
 from bsfnum.gp.conditioning import PendingSites
 from bsfnum.gp.defaults import Defaults
-from bsfnum.gp.isolated import Isolated
+from bsfnum.gp.isolated import Isolated, Lone
 from bsfnum.gp.layout import Kind, Layout
 from bsfnum.gp.marginal import Marginal
 from bsfnum.gp.process import Process, jitter
@@ -31,6 +31,7 @@ class Posterior:
         known_noise: The variance that is added to it, if results came with their errors.
         least_noise: The variance below which tied results cannot show the noise to be.
         isolated: The results that the processes were not given.
+        lone: Those that they were given, but that only a repeat bears out.
         pending: Each process's view of the measurements that are under way, if any are.
     """
 
@@ -43,6 +44,7 @@ class Posterior:
     known_noise: float = 0.0
     least_noise: float = 0.0
     isolated: Isolated | None = None
+    lone: Lone | None = None
     pending: Sequence[PendingSites] = ()
 
     # At one site at a time
@@ -100,7 +102,10 @@ class Posterior:
                 means[k, part], variances[k, part] = each.moments(sites[part])
         mean = self.shares @ means
         variance = self.shares @ (variances + np.square(means - mean))
-        return mean, variance + self._at_new_options(sites, variance)
+        variance += self._at_new_options(sites, variance)
+        if self.lone is not None and len(mean):
+            variance += self.lone.variance(sites, mean)
+        return mean, variance
 
     def _at_new_options(self, sites: Sites, variance: Floats) -> Floats:
         """Give more variance, since a few options show poorly how much options differ.

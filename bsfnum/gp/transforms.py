@@ -152,7 +152,7 @@ class Probit(Transform):
         return np.asarray(ndtri(values.clip(0, 1)))
 
     def unbounded_inverse(self, latent: Floats) -> Floats:
-        return np.asarray(ndtr(latent))
+        return np.asarray(ndtr(latent).round(12))
 
     def prediction(self, medians: Floats, variances: Floats) -> Floats:
         """Give the mean chance, which is the chance that the next run passes."""

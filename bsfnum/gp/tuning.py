@@ -19,6 +19,7 @@ from bsfnum.gp.process import Factored, Hyperparameters, Process
 TUNING_POINTS = 400  # bounds the cubic work of everything but the final conditioning
 # The loss has a basin for each story: short or long, and exact or noisy.
 _START_LENGTHS, _START_NOISES = (0.25, 1.5), (1e-6, 0.03)
+_RIVAL_GAP = 5  # to save time, a profile is tried only if its neighbour is this near the best
 _ORDERS, _DECAYS = (1, 2, 3), (2, 200)  # of a graph's kernels: rough to smooth, and long to short
 _MOST_DEGREE = 6  # above it, the Gaussian profile does as well
 _ROWS_A_SHEAR = 3  # with fewer rows for each pair of columns, shears only fit the noise
@@ -121,7 +122,7 @@ class Tuner:
         return has_parts and self.defaults.weights.sqrt_inputs > NEVER
 
     def _stationary_variants(self) -> list[tuple[Trial, float]]:
-        """Try the Gaussian profile, the better on square roots, then the leaders' full metrics."""
+        """Try the other profiles, the best on square roots, then the leaders' full metrics."""
         first = self._trial
         weights = self.defaults.weights
         found = [(first, 0.0)]
@@ -129,11 +130,18 @@ class Tuner:
         def ranked() -> list[tuple[Trial, float]]:
             return sorted(found, key=lambda pair: pair[0].loss - pair[1])
 
-        if weights.gaussian > NEVER:
-            found.append((self._with_profile(first, Profile.GAUSSIAN), weights.gaussian))
-        # Options often interact in threes and fours, which a smooth profile takes for noise.
-        if weights.exponential > NEVER and self.layout.columns(Kind.LABEL).any():
-            found.append((self._with_profile(first, Profile.EXPONENTIAL), weights.exponential))
+        def attempt(profile: Profile, weight: float) -> None:
+            if weight > NEVER:
+                found.append((self._with_profile(first, profile), weight))
+
+        attempt(Profile.GAUSSIAN, weights.gaussian)
+        if found[-1][0].loss < first.loss + _RIVAL_GAP:
+            attempt(Profile.RATIONAL_QUADRATIC, weights.rational_quadratic)
+        if self.layout.columns(Kind.LABEL).any():
+            # Options often interact in threes and fours, which a smooth profile takes for noise.
+            attempt(Profile.EXPONENTIAL, weights.exponential)
+        elif first.loss < ranked()[0][0].loss + _RIVAL_GAP:
+            attempt(Profile.MATERN32, weights.matern32)
         if self._tries_roots:
             leader, weight = ranked()[0]
             found.append((self._with_roots(leader), weight + weights.sqrt_inputs))

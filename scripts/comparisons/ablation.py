@@ -1,8 +1,8 @@
 """Take each tuned choice away in turn, and measure what is lost.
 
 Each figure is the loss without the choice over the loss with it, as a geometric mean over problems.
-Both sides have the same seeds, and the standard error comes from resampling those. A choice earns
-its place if some figure is above one by more than two standard errors.
+Both sides have the same seeds, and the standard error comes from resampling those. A figure in bold
+is over two standard errors from one. With several problems, the worst is given too.
 --data names a folder with the measured tables, and --baybe the JSON file that gives their goals.
 """
 
@@ -39,7 +39,9 @@ ABLATIONS = [
     ("Their quadratic trend", weighing(optimization_trend=NEVER), [tables, open_designs]),
     ("Weighting gains by the signal", without(signal_power=0), [open_designs]),
     ("Caution in `best`", without(caution=0), [answers]),
-    ("The Gaussian kernel", weighing(gaussian=NEVER), [learning]),
+    ("Both smooth kernels", weighing(gaussian=NEVER, rational_quadratic=NEVER), [learning]),
+    ("The rational quadratic kernel", weighing(rational_quadratic=NEVER), [learning]),
+    ("The Matérn-3/2 kernel", weighing(matern32=NEVER), [learning]),
     ("The exponential kernel", weighing(exponential=NEVER), [yield_tables]),
     ("Polynomial kernels", weighing(polynomial=NEVER), [awkward_data]),
     ("Square roots of parts", weighing(sqrt_inputs=NEVER), [learning]),
@@ -84,15 +86,20 @@ def log_ratios(ours, theirs, name, random):
 
 
 def figures(losses, baseline):
-    """Give the text of each measure that the change moved by 2% or more."""
+    """Give the text of each measure that moved by 2%, or by half on some problem."""
     random = np.random.default_rng(0)
     for name in dict.fromkeys(name for name, _ in losses):
         keys = [key for key in losses if key[0] == name]
-        logs = np.mean([log_ratios(losses[k], baseline[k], name, random) for k in keys], axis=0)
+        each = np.array([log_ratios(losses[k], baseline[k], name, random) for k in keys])
+        logs = each.mean(axis=0)
         ratio, error = np.exp(logs[0]), logs[1:].std()
         text = f"{name} {ratio:.3g} ± {ratio * error:.2g}"
-        if abs(logs[0]) >= 0.02:
-            yield f"**{text}**" if abs(logs[0]) > 2 * error else text
+        text = f"**{text}**" if abs(logs[0]) > 2 * error else text
+        worst = np.exp(each[:, 0].max())
+        if len(keys) > 1 and (abs(logs[0]) >= 0.02 or worst >= 1.5):
+            yield f"{text} (worst {worst:.3g})"
+        elif abs(logs[0]) >= 0.02:
+            yield text
 
 
 def main():

@@ -131,7 +131,8 @@ def test_a_campaign_keeps_to_a_pass_as_to_any_specification(tmp_path):
     best = campaign.best().iloc[0]
     assert 0.4 < best.a < 0.6
     assert best.b > 0.9
-    assert best.sealed > 0.8
+    assert 0.8 < best.sealed <= best.sealed_high
+    assert best.sealed_low <= best.sealed
     assert "sealed" in campaign.report(tmp_path / "a.html").read_text()
 
 

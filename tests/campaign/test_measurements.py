@@ -101,7 +101,7 @@ def screen(ligands, bases, hits, seed):
     table = pd.DataFrame(rows, columns=[factor.name for factor in factors])
     table = table.sample(frac=1, random_state=seed, ignore_index=True)
     table["y"] = random.normal(5, 1, len(table))
-    table.loc[: hits - 1, "y"] = [50, 43, 61][:hits]
+    table.iloc[:hits, -1] = [50, 43, 61][:hits]
     return Design(*factors), table
 
 
@@ -323,3 +323,26 @@ def test_the_search_expects_to_learn_less_where_the_noise_is_greater():
     model = campaign._surrogate.search_model(campaign._record)
     quiet, loud = np.exp(model.at(np.array([[0.3, 0], [0.3, 1]])).log_signal)
     assert quiet > 3 * loud
+
+
+def test_one_confirmed_hit_does_not_certify_every_recipe_with_its_ligand():
+    design, table = screen(12, 6, 0, 0)
+    table["y"] = np.random.default_rng(0).normal(0.5, 0.3, 72)
+    others = table[table.ligand != "L3"][:24]
+    hit = pd.DataFrame({"ligand": "L3", "base": "B4", "y": [45.3, 44.6]})
+    campaign = Campaign(design, seed=0, goals={"y": Maximize()})
+    quietly(campaign.tell, pd.concat([others, hit], ignore_index=True))
+    best = campaign.best().iloc[0]
+    assert (best.base, best.made, best.confirmed) == ("B4", True, True)
+    assert 42 < best.y_low < best.y_high < 48
+    assert campaign.predictions({"ligand": "L3", "base": "B0"}).y_low.item() < 5
+    assert "L3" in campaign.ask(4)["ligand"]
+
+
+def test_a_repeat_that_differs_by_its_noise_contradicts_nothing():
+    table = SQUARE.sample(24, seed=0)
+    table["y"] = 0.05 + table.a**4
+    top = table.loc[[table.y.idxmax()]]
+    campaign = Campaign(SQUARE, seed=0)
+    campaign.tell(table)
+    assert not campaign.tell(top[["a", "b"]].to_numpy(), top.y.item() * 1.12).surprises

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
-from sklearn.gaussian_process.kernels import RBF, Matern
+from sklearn.gaussian_process.kernels import RBF, Matern, RationalQuadratic
 
 from bsfnum._kernels.radial import Profile, correlate, sum_unlike
 
 ORACLES = {
     Profile.GAUSSIAN: RBF(),
+    Profile.RATIONAL_QUADRATIC: RationalQuadratic(alpha=2),
     Profile.MATERN52: Matern(nu=2.5),
+    Profile.MATERN32: Matern(nu=1.5),
     Profile.EXPONENTIAL: Matern(nu=0.5),
 }
 

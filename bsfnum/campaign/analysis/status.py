@@ -66,8 +66,8 @@ def status(record: Record, surrogate: Surrogate, n: int | None) -> Status:
     counts |= Counter(run.status for run in record.runs.values())
     errors = {name: fit.error for name, fit in surrogate.fits(record).items()}
     doubted = sorted({each.id for each in unconfirmed(record, surrogate)})
-    latest = [run for run in record.runs.values() if run.batch == record.batches]
-    n = n or sum(run.replicate_of is None for run in latest) or _USUAL_BATCH
+    latest = sum(run.batch == record.batches for run in record.runs.values())
+    n = n or latest or _USUAL_BATCH
     gain = None
     if record.aims.goals:
         settings = asking.seek(record, surrogate, record.design, n, []).settings

@@ -246,6 +246,7 @@ def render(scene: Scene, title: str) -> str:
     suspects = doubts(record, surrogate)
     page: dict[str, Any] = {
         "title": title,
+        "has_passes": any(map(record.is_pass_fail, range(record.width))),
         "status": found,
         "suspects": [f"Run {each.id}: {each}." for each in suspects],
         "runs": _runs(record, suspects),

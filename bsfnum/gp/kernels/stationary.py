@@ -16,7 +16,13 @@ from bsfnum.gp.sites import Sites
 
 # For each profile, the length that does the work of a Matérn-5/2 length of one, so that tuning can
 # start where another profile's ended.
-_LENGTHS = {Profile.GAUSSIAN: 0.5, Profile.MATERN52: 1.0, Profile.EXPONENTIAL: 2.0}
+_LENGTHS = {
+    Profile.GAUSSIAN: 0.5,
+    Profile.RATIONAL_QUADRATIC: 0.6,
+    Profile.MATERN52: 1.0,
+    Profile.MATERN32: 1.6,
+    Profile.EXPONENTIAL: 2.0,
+}
 
 
 @dataclass(frozen=True, eq=False)
