@@ -10,7 +10,7 @@ from bsfnum.gp.normal import from_student
 from bsfnum.gp.transforms import Linear
 
 _SLIPS = np.array([-1, 1e-3, 1e-2, 0.1, 10, 1e2, 1e3])  # of the sign, or of the decimal point
-_ROUGH, _PRECISE = 0.4, 0.02  # of a prediction
+_ROUGH, _PRECISE = 0.5, 0.02  # of a prediction
 
 
 class Comparison(NamedTuple):

@@ -107,6 +107,8 @@ class Defaults:
     neighbours: int = 8
     # The share of a miss by which another result must stray to count beside it.
     neighbour_share: float = 0.1
+    # The share of a repeated miss that a fit may take for noise. With more, it blurs other runs.
+    repeat_shortfall: float = 0.02
 
     # Passes and fails. The latent variances suit a gradual change, and a sharp edge.
     latent_variances: tuple[float, ...] = (4.0, 1000.0)

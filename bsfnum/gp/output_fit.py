@@ -74,11 +74,6 @@ class OutputFit:
     def _is_whole(self) -> bool:
         return len(self.data.values) == len(self.subset_posterior.processes[0].data.values)
 
-    @property
-    def is_conditioned(self) -> bool:
-        """Whether the cubic work has been done."""
-        return self._is_whole or "posterior" in vars(self)
-
     @cached_property
     def posterior(self) -> Posterior:
         posterior = self.subset_posterior

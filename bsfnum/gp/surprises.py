@@ -59,12 +59,12 @@ def _overruled(explanation: Explanation, expected: Floats) -> Ints:
     if not len(rows) or not explanation.is_whole:
         return rows[:0]
     readings = explanation.readings
-    fitted = explanation.predict(readings.sites[readings.groups[rows]])
-    # A result that has been repeated is not noise at all, so half way to it is not far enough.
-    most = np.where(readings.is_repeated[rows], explanation.defaults.neighbour_share, 0.5)
-    short = shortfall(fitted, readings.values[rows], expected[rows]) > most
     groups = readings.groups[rows]
-    return rows[np.isin(groups, groups[short])]
+    fitted = explanation.predict(readings.sites[groups])
+    means = np.bincount(groups, readings.values[rows])[groups] / np.bincount(groups)[groups]
+    # A result that has been repeated is not noise at all, so half way to it is not far enough.
+    most = np.where(readings.is_repeated[rows], explanation.defaults.repeat_shortfall, 0.5)
+    return rows[shortfall(fitted, means, expected[rows]) > most]
 
 
 class _Verdict(NamedTuple):

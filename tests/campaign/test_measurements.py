@@ -69,7 +69,7 @@ def test_a_result_that_breaks_a_specification_counts_until_it_is_repeated(
     assert campaign.status().unconfirmed == []
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(8))
 def test_run_reports_and_repeats_a_surprise_before_it_converges(seed):
     campaign = Campaign(GRID, seed=seed, goals={"yield": Maximize(), "side": Within(high=1)})
     with pytest.warns(SurpriseWarning, match="side 5 is far from the 0.5"):
@@ -274,7 +274,8 @@ def test_among_twenty_factors_the_best_is_not_overrated():
     def response(x):
         return np.sin(3 * x[:, 0]) + x[:, 1] * x[:, 2] - np.square(x[:, 3:8] - 0.5).sum(axis=1)
 
-    covered = far = modest = 0
+    covered = far = 0
+    gains = []
     for seed in range(9):
         random = np.random.default_rng(seed)
         x = random.random((90, 20))
@@ -285,8 +286,12 @@ def test_among_twenty_factors_the_best_is_not_overrated():
         truth = response(best[list(design.names)].to_numpy()).item()
         covered += best.y_low.item() <= truth <= best.y_high.item()
         far += any("far from every run" in str(each.message) for each in caught)
-        modest += campaign.status().expected_gain < 2 - response(x).max()
-    assert min(covered, modest) >= 8
+        promised = campaign.status(4).expected_gain
+        brought = max(0, response(campaign.ask(4).settings).max() - response(x).max())
+        gains.append([promised, brought, 2 - response(x).max()])
+    promised, brought, left = np.mean(gains, axis=0)
+    assert brought / 2 < promised < min(2 * brought, left)
+    assert covered >= 8
     assert far >= 5
 
 

@@ -87,7 +87,7 @@ class Surrogate:
             return latest.fit
         fit = self._fit(record, output, data)
         if fit is not None:
-            self._note_errors()
+            self._errors.setdefault(key, fit.error)
             self.latest[output] = Fitted(record.design, key, data, fit)
         return fit
 
@@ -184,15 +184,9 @@ class Surrogate:
             fitted = observed
         return curve
 
-    def _note_errors(self) -> None:
-        for latest in list(self.latest.values()):
-            if latest.key not in self._errors and latest.fit.is_conditioned:
-                self._errors[latest.key] = latest.fit.error
-
     @property
     def known_errors(self) -> dict[str, float]:
-        """The error of every fit that has been predicted from, by a digest of what was fitted."""
-        self._note_errors()
+        """The error of every fit so far, by a digest of what was fitted."""
         return self._errors.copy()
 
 
