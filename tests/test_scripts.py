@@ -65,3 +65,16 @@ def test_the_speed_comparison_lists_the_worst_ratio_first(tmp_path):
 def test_the_labelling_benchmark_finds_that_auto_saves_labels():
     flags = "labels --pools digits --budgets 40 --seeds 2 --jobs 1 --strategies auto --alone"
     assert float(run("comparisons", "labelling", *flags.split()).split("|")[-2]) > 1.5
+
+
+def test_the_calibration_finds_that_intervals_hold_on_a_smooth_response():
+    rows = run("comparisons", "calibration", "--seeds", 1, "--only", "Branin").splitlines()
+    name, _, covered = (cell.strip(" %") for cell in rows[2].split("|")[1:4])
+    assert name == "Branin"
+    assert float(covered) > 85
+
+
+def test_the_ablation_finds_that_a_margin_keeps_yields_from_a_logarithm(shared):
+    folders = "--data", shared / "data", "--baybe", shared / "cases" / "baybe.json"
+    row = run("comparisons", "ablation", *folders, "--only", "margin that they").splitlines()[2]
+    assert float(re.search(r"yields (\S+)", row)[1]) > 1

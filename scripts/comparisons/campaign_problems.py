@@ -1,4 +1,4 @@
-"""The responses and catalogues that benchmark_campaigns.py learns."""
+"""The responses and catalogues that `campaigns` learns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The rivals of benchmark_campaigns.py. Each fits, then gives a predictor and n rows of a pool."""
+"""The rivals of `campaigns`. Each fits, then gives a predictor and n rows of a pool."""
 
 import math
 import warnings

@@ -1,4 +1,4 @@
-"""Open designs with a response to minimise, for benchmark_goals.py. None was tuned on."""
+"""Open designs with a response to minimise, for `goals`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

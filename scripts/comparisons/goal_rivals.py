@@ -1,4 +1,4 @@
-"""The protocol of benchmark_goals.py on open designs, and the optimisers that it compares."""
+"""The protocol of `goals` on open designs, and the optimisers that it compares."""
 
 import time
 import warnings

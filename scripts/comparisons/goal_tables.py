@@ -1,4 +1,4 @@
-"""Measured tables, and the scores that benchmark_goals.py gives a campaign on them."""
+"""Measured tables, and the scores that `goals` gives a campaign on them."""
 
 import time
 import warnings

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from bsfnum.gp import Layout, fit_output
+from bsfnum.gp.defaults import TEXTBOOK
+from bsfnum.gp.transforms import Linear
 from tests.gp.problems import LABEL, MIXED, NUMBER, TRIANGLE, coverage, draw, rmse, wave
 
 
@@ -39,7 +41,7 @@ def test_decades_above_a_floor_of_zeros_are_never_negative():
     assert fit_output(TRIANGLE, sites, values).posterior.predict(test).min() >= 0
 
 
-def test_a_warp_does_not_spoil_an_exact_polynomial():
+def test_a_logarithm_does_not_spoil_an_exact_polynomial():
     for seed in range(4):
         random = np.random.default_rng(seed)
         sites, test = draw(TRIANGLE, 30, random), draw(TRIANGLE, 100, random)
@@ -120,7 +122,7 @@ def test_an_output_that_never_varied_is_not_certain(constant):
 
 
 @pytest.mark.parametrize("scale", [1e-200, -7.0, 1e200])
-def test_a_warped_fit_with_an_outlier_follows_a_change_of_units(scale):
+def test_a_logarithmic_fit_with_an_outlier_follows_a_change_of_units(scale):
     random = np.random.default_rng(0)
     sites = draw(TRIANGLE, 40, random)
     values = np.exp(8 * sites[:, 0] + random.normal(0, 0.05, 40))
@@ -134,3 +136,12 @@ def test_a_warped_fit_with_an_outlier_follows_a_change_of_units(scale):
     )
     assert scaled.error / abs(scale) == pytest.approx(plain.error, rel=1e-5)
     assert scaled.surprises.tolist() == plain.surprises.tolist() == [3]
+
+
+def test_the_textbook_preset_is_one_matern_kernel_on_the_values_as_they_are():
+    random = np.random.default_rng(0)
+    sites = draw(TRIANGLE, 30, random)
+    values = np.exp(6 * sites[:, 0] + random.normal(0, 0.05, 30))
+    posterior = fit_output(TRIANGLE, sites, values, defaults=TEXTBOOK).posterior
+    [process] = posterior.processes
+    assert (process.kernel.profile.name, type(posterior.transform)) == ("MATERN52", Linear)
