@@ -13,6 +13,7 @@ from bsfnum.gp.process import Process
 from bsfnum.gp.sites import Sites, chunks, stacked
 
 _SAME = 1e-11  # a squared distance, within which two sites are one but for rounding
+_ROUNDING = 1e-9  # of a ratio of squared distances
 _REACH = 1.96  # deviations: a 95% interval just holds both the result and what the others predict
 
 
@@ -34,7 +35,8 @@ def _locate(distance: Frame | Kernel, sites: Sites, results: Sites, others: Site
     parts = chunks(sites.shape[0], others.shape[0])
     rivals = [distance.squared_distances(sites[part], others).min(axis=1) for part in parts]
     nearness = 1 - own / np.concatenate(rivals).clip(min=_SAME)
-    return _Location(distances.argmin(axis=1), np.where(nearness > 1e-9, nearness, 0), own < _SAME)
+    nearness[nearness <= _ROUNDING] = 0
+    return _Location(distances.argmin(axis=1), nearness, own < _SAME)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,23 @@ class Isolated:
         """Mark the sites whose nearest run is unconfirmed."""
         nearest, nearness, _ = self._locate(sites)
         return (nearness > 0) & ~self.is_confirmed[nearest]
+
+    def approach(self, sites: Sites, distance: Frame | Kernel, neighbours: int) -> Floats:
+        """Give how far each site has come from its nearest run towards one of these results.
+
+        It is zero at every run, and below one. A result counts for a site to which it is the
+        nearest run, and for those around its own nearest `neighbours`.
+        """
+        parts = chunks(sites.shape[0], self.others.shape[0])
+        runs = [distance.squared_distances(sites[p], self.others).argmin(axis=1) for p in parts]
+        gaps = distance.squared_distances(self.others, self.sites).clip(min=_SAME)
+        widest = np.sort(gaps, axis=0)[:neighbours][-1]
+        starts = gaps[np.concatenate(runs)]
+        left = distance.squared_distances(sites, self.sites)
+        shares = np.where(starts <= widest, 1 - left / starts, 0).max(axis=1)
+        _, nearness, is_there = _locate(distance, sites, self.sites, self.others)
+        shares = np.maximum(shares, nearness)
+        return np.where(is_there | (shares <= _ROUNDING), 0, shares)
 
     def applied(self, marginal: Marginal, sites: Sites, noise: Floats) -> Marginal:
         """Amend the marginal of the other results, which includes the variances `noise`."""

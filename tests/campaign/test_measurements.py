@@ -351,3 +351,16 @@ def test_a_repeat_that_differs_by_its_noise_contradicts_nothing():
     campaign = Campaign(SQUARE, seed=0)
     campaign.tell(table)
     assert not campaign.tell(top[["a", "b"]].to_numpy(), top.y.item() * 1.12).surprises
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_best_does_not_step_over_a_cliff_that_one_run_has_found(seed):
+    random = np.random.default_rng(seed)
+    a = np.append(random.random(16), [1.0, 1.0])
+    b = np.append(0.25 * random.random(16), [0.28, 0.42])
+    heights = (a + b / 2) * (a + b < 1.3) + random.normal(0, 0.005, 18)
+    campaign = Campaign(SQUARE, seed=seed, goals={"y": Maximize()})
+    quietly(campaign.tell, {"a": a, "b": b, "y": heights})
+    best = quietly(campaign.best).iloc[0]
+    assert best["a"] + best["b"] < 1.3
+    assert best["y"] == pytest.approx(1.14, abs=0.03)

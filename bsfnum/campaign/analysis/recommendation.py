@@ -27,8 +27,9 @@ class Recommendation(Acquisition):
     """Ranks safe settings by the objectives, and then the others by how near they come.
 
     The highest of many predictions is apt to be too high, the more so the less sure it is. So each
-    counts for a little less than its median. Of several objectives it takes the compromise: the
-    worst is as far along the front as it can be.
+    counts for a little less than its median. It takes no step from a run towards a surprising
+    result, since a cliff may lie anywhere between them. Of several objectives it takes the
+    compromise: the worst is as far along the front as it can be.
 
     Attributes:
         runs: The settings that are known not to fail.
@@ -79,8 +80,8 @@ class Recommendation(Acquisition):
         # Each fault is worse than any amount of those after it.
         unsafe = chances < SAFE
         faults = [ruled_out > 0, unsafe & (forecast.miss > 0), unsafe]
-        sizes = [_squashed(ruled_out), _squashed(forecast.miss), SAFE - chances]
-        violation = np.select(faults, [6 + sizes[0], 4 + sizes[1], 2 + sizes[2]])
+        sizes = [6 + _squashed(ruled_out), 4 + _squashed(forecast.miss), 2 + SAFE - chances]
+        violation = np.select(faults, sizes, default=forecast.venture)
         if design.catalogue is None and len(self.taken):
             violation[gaps(design, settings, self.taken) < _APART] += 1
         return Scores(violation, values)

@@ -141,6 +141,17 @@ class Forecast:
         return total
 
     @property
+    def venture(self) -> Floats:
+        """Above zero on the way from a run to a surprising result, where a cliff may lie."""
+        distance, neighbours = self.model.design.distance, self.model.defaults.neighbours
+        worst = np.zeros(len(self))
+        for posterior in self.model.posteriors.values():
+            if posterior.isolated is not None and len(self):
+                shares = posterior.isolated.approach(self.sites, distance, neighbours)
+                worst = np.maximum(worst, shares)
+        return worst
+
+    @property
     def log_signal(self) -> Floats:
         """The log of the share of a result's variance that is not noise, at its best objective."""
         shares = []
