@@ -113,7 +113,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=100, help="defaults were chosen below it")
+    parser.add_argument("--first-seed", type=int, default=200, help="defaults were chosen below it")
     parser.add_argument("--only", default="", help="run the problems whose name contains this")
     parser.add_argument("--rows", type=Path, help="a CSV file for every claim and outcome")
     parser.add_argument("--jobs", type=int, default=1)
